@@ -1,0 +1,128 @@
+"""Finding Geant4, and compiling the bridge against it."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock
+
+from calolab.errors import Geant4Error
+from calolab.files import atomic, digest
+from calolab.transport import install
+
+_SOURCE = Path(__file__).with_name("bridge.cc")
+# What conda's activation does for Geant4's data sets, for an environment that is not active.
+_ACTIVATE = 'for f in "$CONDA_PREFIX"/etc/conda/activate.d/*geant4*.sh; do . "$f"; done; env'
+# GDML's headers use Xerces, which geant4-config leaves out; GNU ld can find it through G4gdml.
+_XERCES = "-Wl,--copy-dt-needed-entries" if sys.platform == "linux" else "-lxerces-c"
+_VIEWERS = {"OpenGL", "Tree", "FR", "GMocren", "RayTracer", "VRML", "ToolsSG", "vis_management"}
+
+
+@dataclass(frozen=True)
+class Geant4:
+    """An installation, known by its geant4-config."""
+
+    config: Path
+
+    def ask(self, *options: str) -> str:
+        answer = subprocess.run([self.config, *options], capture_output=True, text=True)
+        if answer.returncode:
+            raise Geant4Error(f"{self.config} {' '.join(options)} failed: {answer.stderr}")
+        return answer.stdout.strip()
+
+    @property
+    def version(self) -> str:
+        return self.ask("--version")
+
+    @property
+    def prefix(self) -> Path:
+        return self.config.parent.parent
+
+    @property
+    def is_ours(self) -> bool:
+        return self.prefix == install.geant4_prefix()
+
+    @property
+    def compiler(self) -> str | None:
+        """The compiler installed with Geant4, or else the user's."""
+        return shutil.which(self.prefix / "bin/c++") or shutil.which(os.environ.get("CXX", "c++"))
+
+    def datasets(self) -> dict[str, Path]:
+        """Each data set's environment variable, and where the set should be."""
+        rows = (line.split(maxsplit=2) for line in self.ask("--datasets").splitlines())
+        places = {variable: path for _, variable, path in rows}
+        prefixes = [self.prefix, install.neutron_data_prefix()] if self.is_ours else [self.prefix]
+        # Variables meant for some other Geant4 must not steer the pinned one.
+        settings = [_activated(prefix) for prefix in prefixes] + [{} if self.is_ours else os.environ]
+        for found in settings:
+            places |= {variable: found[variable] for variable in places if variable in found}
+        return {variable: Path(path) for variable, path in places.items()}
+
+    def environment(self) -> dict[str, str]:
+        inherited = dict(os.environ)
+        if self.is_ours:
+            inherited.pop("LD_LIBRARY_PATH", None)  # it would override the bridge's own paths
+        return inherited | {variable: str(path) for variable, path in self.datasets().items()}
+
+    def bridge(self) -> Path:
+        """The bridge's executable, compiled on first use."""
+        key = digest(_SOURCE.read_text(), self.version, str(self.config))
+        path = install.cache_folder() / "bridges" / key / "calolab-bridge"
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with FileLock(f"{path}.lock"):
+                if not path.exists():
+                    self._compile(path)
+        return path
+
+    def _compile(self, path: Path) -> None:
+        if self.ask("--has-feature", "gdml") != "yes":
+            raise Geant4Error(
+                f"the Geant4 in {self.prefix} has no GDML support; "
+                "take it off PATH, and calolab installs one that has"
+            )
+        if self.compiler is None:
+            raise Geant4Error("no C++ compiler found; install one, or name it in CXX")
+        viewers = {f"-lG4{name}" for name in _VIEWERS}  # they would need a display's libraries
+        libraries = [flag for flag in shlex.split(self.ask("--libs")) if flag not in viewers]
+        rpaths = [f"-Wl,-rpath,{flag[2:]}" for flag in libraries if flag.startswith("-L")]
+        flags = [*shlex.split(self.ask("--cflags")), "-O2", "-w", _XERCES, *libraries, *rpaths]
+        with atomic(path) as scratch:
+            command = [self.compiler, str(_SOURCE), "-o", str(scratch), *flags]
+            result = subprocess.run(command, capture_output=True, text=True)
+            if result.returncode:
+                raise Geant4Error(
+                    f"could not compile against the Geant4 in {self.prefix} with "
+                    f"{self.compiler}:\n{result.stderr[-2000:]}"
+                )
+
+
+def _activated(prefix: Path) -> dict[str, str]:
+    if not any(prefix.glob("etc/conda/activate.d/*geant4*.sh")):
+        return {}
+    environment = {"CONDA_PREFIX": str(prefix), "PATH": os.defpath}
+    lines = subprocess.check_output(["bash", "-c", _ACTIVATE], env=environment, text=True)
+    return dict(line.split("=", 1) for line in lines.splitlines() if line.startswith("G4"))
+
+
+def find_geant4() -> Geant4 | None:
+    """The Geant4 on PATH, or else the one that calolab installed."""
+    if config := shutil.which("geant4-config"):
+        return Geant4(Path(config).absolute())
+    prefix = install.geant4_prefix()
+    return Geant4(prefix / "bin/geant4-config") if install.is_installed(prefix) else None
+
+
+def require_geant4(physics_list: str) -> Geant4:
+    """A Geant4 with the data for `physics_list`, installed now if there is none."""
+    if find_geant4() is None:
+        install.install_geant4()
+    geant4 = find_geant4()
+    assert geant4 is not None
+    if geant4.is_ours and ("HP" in physics_list or physics_list.startswith("Shielding")):
+        install.install_neutron_data()
+    return geant4
