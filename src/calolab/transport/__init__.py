@@ -1,0 +1,16 @@
+"""Finds Geant4, runs the bridge, and turns its steps into deposits."""
+
+from calolab.transport.beam import Beam
+from calolab.transport.geant4 import Geant4, find_geant4, require_geant4
+from calolab.transport.simulation import Simulator, Source, Transport, determinants
+
+__all__ = [
+    "Beam",
+    "Geant4",
+    "Simulator",
+    "Source",
+    "Transport",
+    "determinants",
+    "find_geant4",
+    "require_geant4",
+]

@@ -135,7 +135,8 @@ struct Recorder : G4UserSteppingAction {
   void UserSteppingAction(const G4Step* step) override {
     const G4Track* track = step->GetTrack();
     const G4StepPoint* post = step->GetPostStepPoint();
-    if (step->GetTotalEnergyDeposit() > 0) RecordStep(step);
+    const bool charged = step->GetPreStepPoint()->GetCharge() != 0;
+    if (step->GetTotalEnergyDeposit() > 0 || (charged && step->GetStepLength() > 0)) RecordStep(step);
     if (post->GetStepStatus() == fWorldBoundary) {
       Escape& escape = escapes.emplace_back();
       Copy(post->GetPosition(), escape.position);

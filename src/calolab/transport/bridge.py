@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, NamedTuple, NoReturn, Self, cast
+from typing import IO, NamedTuple, NoReturn, cast
 
 import numpy as np
 
@@ -93,9 +93,3 @@ class Bridge:
         for stream in (self._input, self._output, self._log):
             with suppress(BrokenPipeError):
                 stream.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()

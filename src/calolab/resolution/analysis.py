@@ -1,0 +1,179 @@
+"""From true and reconstructed energies (GeV) to points and curves."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from calolab.resolution.bins import Bin, make_bins
+from calolab.resolution.curves import fit_curve
+from calolab.resolution.estimators import FEWEST_EVENTS, centre_and_width, estimate, quantiles
+from calolab.resolution.linearity import slope_matrix
+from calolab.resolution.results import Curve, Point, Reference, Resolution, Value
+from calolab.resolution.settings import Analysis
+from calolab.units import GEV
+
+_SLOPE_SIGNIFICANCE = 5.0
+
+
+class Replicated(NamedTuple):
+    """A value for each bin, and a row of bootstrap deviations for each."""
+
+    values: np.ndarray
+    deviations: np.ndarray
+
+    @property
+    def errors(self) -> np.ndarray:
+        return np.asarray(self.deviations.std(axis=1))
+
+    def over(self, other: "Replicated") -> "Replicated":
+        ratio = self.values / other.values
+        deviations = (self.deviations - ratio[:, None] * other.deviations) / other.values[:, None]
+        return Replicated(ratio, deviations)
+
+
+def at_bin_energy(true: np.ndarray, reconstructed: np.ndarray, slope: float) -> np.ndarray:
+    """Move each event along the response to the bin's mean energy, so its width adds none."""
+    return np.asarray(reconstructed - slope * (true - true.mean()))
+
+
+def analyse(true: np.ndarray, reconstructed: np.ndarray, analysis: Analysis) -> Resolution:
+    """Resolution and linearity in bins of true energy, and the curves through them."""
+    notes: list[str] = []
+    bins, first_pass = _usable_bins(true, reconstructed, analysis, notes)
+    points, fit, fit_linearised = [], None, None
+    if bins:
+        energy = np.array([true[b.members].mean() for b in bins])
+        events = np.array([len(b.members) for b in bins])
+        centres, widths = np.transpose(first_pass)
+        to_slopes = slope_matrix(energy, centres, widths / np.sqrt(events))
+        samples = [
+            at_bin_energy(true[b.members], reconstructed[b.members], slope)
+            for b, slope in zip(bins, to_slopes @ centres, strict=True)
+        ]
+        points, plain, linearised = _measure(bins, samples, energy, to_slopes, analysis)
+        if len(bins) == 1:
+            notes.append("One energy shows no slope: the response is taken to be proportional.")
+        if linearised is None:
+            notes.append("The response does not clearly rise everywhere, so it is not linearised.")
+        if len(bins) > len(analysis.free_terms):
+            fit = fit_curve(energy, *plain, events, analysis)
+            fit_linearised = linearised and fit_curve(energy, *linearised, events, analysis)
+        else:
+            terms = len(analysis.free_terms)
+            notes.append(f"No curve: {terms + 1} energy bins are needed, and there are {len(bins)}.")
+    if fit and fit.error_scale > 1:
+        notes.append(
+            f"The curve describes the points poorly (chi2/ndf = {fit.chi2:.0f}/{fit.ndf}); "
+            f"its errors are widened {fit.error_scale:.1f} times."
+        )
+    limits = (bins[0].low, bins[-1].high) if bins else None
+    worst = max(points, key=lambda point: abs(point.bias), default=None)
+    return Resolution(
+        estimator=analysis.estimator,
+        relative_to=analysis.relative_to,
+        fit_range_gev=limits,
+        fit=fit,
+        fit_linearised=fit_linearised,
+        reference=_references(fit, fit_linearised, limits, analysis, notes),
+        worst_nonlinearity=worst and Value(value=worst.bias, error=worst.bias_error),
+        points=points,
+        notes=notes,
+    )
+
+
+def _usable_bins(
+    true: np.ndarray, reconstructed: np.ndarray, analysis: Analysis, notes: list[str]
+) -> tuple[list[Bin], list[np.ndarray]]:
+    """The bins that have a width to measure, each with a first estimate of centre and width."""
+    fewest = FEWEST_EVENTS[analysis.estimator]
+    limits = analysis.range and (analysis.range[0] / GEV, analysis.range[1] / GEV)
+    bins = make_bins(true, limits, analysis.bin_width and analysis.bin_width / GEV, fewest)
+    in_range = np.count_nonzero((true >= limits[0]) & (true <= limits[1])) if limits else len(true)
+    sparse = in_range - sum(len(b.members) for b in bins)
+    if sparse or not bins:
+        notes.append(
+            f"Too few events: the {analysis.estimator} estimator needs {fewest} in an energy bin, "
+            + (f"so {sparse} of {in_range} are left out." if bins else f"and {in_range} are in range.")
+        )
+    usable, first_pass = [], []
+    for b in bins:
+        t, r = true[b.members], reconstructed[b.members]
+        sample = at_bin_energy(t, r, float(np.median(r / t)))
+        centre, width = estimates = centre_and_width(sample, analysis.estimator)
+        if centre > 0 and width > 1e-9 * centre:
+            usable.append(b)
+            first_pass.append(estimates)
+        else:
+            lack = "spread" if centre > 0 else "positive response"
+            notes.append(f"The bin at {t.mean():.3g} GeV has no {lack} and is left out.")
+    return usable, first_pass
+
+
+def _measure(
+    bins: list[Bin],
+    samples: list[np.ndarray],
+    energy: np.ndarray,
+    to_slopes: np.ndarray,
+    analysis: Analysis,
+) -> tuple[list[Point], Replicated, Replicated | None]:
+    estimates = [estimate(s, analysis.estimator, seed) for seed, s in enumerate(samples)]
+    centres, widths, deviations = map(np.array, zip(*estimates, strict=True))
+    response = Replicated(centres / energy, deviations[:, 0] / energy[:, None])
+    width = Replicated(widths / energy, deviations[:, 1] / energy[:, None])
+    slope = Replicated(to_slopes @ centres, to_slopes @ deviations[:, 0])
+    plain = width.over(response) if analysis.relative_to == "reconstructed" else width
+    rises = np.all(slope.values > _SLOPE_SIGNIFICANCE * slope.errors)
+    linearised = width.over(slope) if rises else None
+    points = []
+    for i, (b, sample) in enumerate(zip(bins, samples, strict=True)):
+        median, half_width = quantiles(sample)
+        points.append(
+            Point(
+                energy_gev=energy[i],
+                bin_gev=(b.low, b.high),
+                events=len(sample),
+                bias=response.values[i] - 1,
+                bias_error=response.errors[i],
+                resolution=plain.values[i],
+                resolution_error=plain.errors[i],
+                slope=slope.values[i],
+                resolution_linearised=linearised and linearised.values[i],
+                resolution_linearised_error=linearised and linearised.errors[i],
+                tail_low=float(np.mean(sample < median - 3 * half_width)),
+                tail_high=float(np.mean(sample > median + 3 * half_width)),
+            )
+        )
+    return points, plain, linearised
+
+
+def _references(
+    fit: Curve | None,
+    fit_linearised: Curve | None,
+    limits: tuple[float, float] | None,
+    analysis: Analysis,
+    notes: list[str],
+) -> list[Reference]:
+    """The curves at the reference energies; by default three round ones. Never extrapolated."""
+    if fit is None or limits is None:
+        return []
+    low, high = limits
+    asked = [energy / GEV for energy in analysis.reference_energies]
+    energies = [energy for energy in asked if low <= energy <= high]
+    if outside := [f"{energy:g}" for energy in asked if energy not in energies]:
+        notes.append(f"No value is quoted at {', '.join(outside)} GeV, outside the fitted range.")
+    if not energies:
+        spread = np.geomspace(max(low, high / 100), high, 7)[1::2]
+        energies = sorted({min(max(float(f"{energy:.1g}"), low), high) for energy in spread})
+
+    def at(curve: Curve, energy: float) -> Value:
+        value, error = curve.at(np.array(energy))
+        return Value(value=float(value), error=float(error))
+
+    return [
+        Reference(
+            energy_gev=energy,
+            resolution=at(fit, energy),
+            resolution_linearised=fit_linearised and at(fit_linearised, energy),
+        )
+        for energy in energies
+    ]

@@ -1,0 +1,93 @@
+"""The centre and width of a distribution, with bootstrap replicas of both."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from calolab.resolution.crystal_ball import fit_crystal_ball
+from calolab.resolution.settings import Estimator
+
+REPLICAS = 400
+FEWEST_EVENTS: dict[Estimator, int] = {"rms": 50, "quantile": 50, "gaussian": 100, "crystal-ball": 400}
+_LARGEST_RESAMPLE = 2000
+_CORE = 2.0  # sigmas on each side of the peak
+_CORE_SPREAD = 0.8796256610342398  # the standard deviation of a unit Gaussian cut there
+
+# Each estimator returns its centre and width, and a function that gives both (up to a constant)
+# for resamples: rows of indices into the values.
+Resampler = Callable[[np.ndarray], np.ndarray]
+
+
+class Estimate(NamedTuple):
+    """`deviations` has a row for the centre and one for the width, and a column per replica."""
+
+    centre: float
+    width: float
+    deviations: np.ndarray
+
+
+def quantiles(values: np.ndarray) -> np.ndarray:
+    """The median, and half of the 16-84% interval, along the last axis."""
+    levels = (0.16, 0.5, 0.84)
+    low, median, high = np.quantile(np.sort(values), levels, axis=-1, method="normal_unbiased")
+    return np.array([median, (high - low) / 2])
+
+
+def _gaussian_core(values: np.ndarray) -> np.ndarray:
+    """The likelihood fit of a Gaussian within two of its own sigmas, along the last axis."""
+    centre, width = quantiles(values)
+    for _ in range(50):
+        offset = values - centre[..., None]
+        inside = np.abs(offset) <= _CORE * width[..., None]
+        offset *= inside
+        count = np.maximum(np.count_nonzero(inside, axis=-1), 2)
+        shift = offset.sum(axis=-1) / count
+        variance = (np.vecdot(offset, offset) - count * shift**2) / (count - 1)
+        centre, previous, width = centre + shift, width, np.sqrt(variance.clip(0)) / _CORE_SPREAD
+        if np.mean(np.abs(width - previous) + np.abs(shift)) <= 1e-4 * np.mean(width):
+            break
+    return np.array([centre, width])
+
+
+def _refitting(statistic: Resampler) -> Callable[[np.ndarray], tuple[np.ndarray, Resampler]]:
+    return lambda values: (statistic(values), lambda picks: statistic(values[picks]))
+
+
+def _to_first_order(influence: np.ndarray) -> Resampler:
+    return lambda picks: np.array([row[picks].mean(axis=-1) for row in influence])
+
+
+def _rms(values: np.ndarray) -> tuple[np.ndarray, Resampler]:
+    mean, width = values.mean(), values.std(ddof=1)
+    influence = np.array([values, (values - mean) ** 2 / (2 * width or 1)])
+    return np.array([mean, width]), _to_first_order(influence)
+
+
+def _crystal_ball(values: np.ndarray) -> tuple[np.ndarray, Resampler]:
+    median, scale = quantiles(values)
+    (peak, log_sigma, *_), influence = fit_crystal_ball((values - median) / (scale or 1))
+    sigma = scale * np.exp(log_sigma)
+    influence = np.array([influence[0] * scale, influence[1] * sigma])
+    return np.array([median + peak * scale, sigma]), _to_first_order(influence)
+
+
+_ESTIMATORS = {
+    "rms": _rms,
+    "quantile": _refitting(quantiles),
+    "gaussian": _refitting(_gaussian_core),
+    "crystal-ball": _crystal_ball,
+}
+
+
+def centre_and_width(values: np.ndarray, estimator: Estimator) -> np.ndarray:
+    return _ESTIMATORS[estimator](values)[0]
+
+
+def estimate(values: np.ndarray, estimator: Estimator, seed: int = 0) -> Estimate:
+    """Large samples are resampled m out of n, which scales the spread by sqrt(n / m)."""
+    (centre, width), resampler = _ESTIMATORS[estimator](values)
+    size = min(len(values), _LARGEST_RESAMPLE)
+    replicas = resampler(np.random.default_rng(seed).integers(len(values), size=(REPLICAS, size)))
+    deviations = (replicas - replicas.mean(axis=1, keepdims=True)) * np.sqrt(size / len(values))
+    return Estimate(float(centre), float(width), deviations)

@@ -1,0 +1,119 @@
+"""What a resolution analysis returns. Energies are in GeV, and all else in fractions."""
+
+import math
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from calolab.resolution.settings import TERMS
+
+
+class Result(BaseModel):
+    """Immutable, and the same in Python as in results.json."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Value(Result):
+    """A number and one standard deviation; the error of a fixed number is zero."""
+
+    value: float
+    error: float
+
+    def text(self, scale: float = 1.0, unit: str = "") -> str:
+        """Rounded as the error warrants."""
+        value, error = self.value * scale, self.error * scale
+        if error <= 1e-9 * abs(value):
+            return f"{value:.4g}{unit}"
+        places = max(0, -math.floor(math.log10(error / 3.55)))
+        return f"{value:.{places}f} ± {error:.{places}f}{unit}"
+
+    def percent(self) -> str:
+        return self.text(100, "%")
+
+    def __str__(self) -> str:
+        return self.text()
+
+
+def term_shapes(energy: np.ndarray) -> np.ndarray:
+    """What the square of each term is multiplied by, in the square of the resolution."""
+    return np.stack([energy**-2.0, 1 / energy, np.ones_like(energy)], axis=-1)
+
+
+class Curve(Result):
+    """sigma / E = noise / E (+) stochastic / sqrt(E) (+) constant.
+
+    Matrices run over noise, stochastic, constant. The squares of the terms are what is fitted,
+    so `covariance_of_squares` holds even where a term is at its boundary of zero.
+    `error_scale` is above 1 where a poor chi2 has widened all errors.
+    """
+
+    noise: Value
+    stochastic: Value
+    constant: Value
+    free: list[str]
+    covariance: list[list[float]]
+    covariance_of_squares: list[list[float]]
+    chi2: float
+    ndf: int
+    error_scale: float
+
+    def at(self, energy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The resolution and its error."""
+        shapes = term_shapes(np.asarray(energy, float))
+        value = np.sqrt(shapes @ [getattr(self, term).value ** 2 for term in TERMS])
+        variance = np.sum(shapes @ self.covariance_of_squares * shapes, axis=-1)
+        return value, np.sqrt(variance) / (2 * value)
+
+    def __str__(self) -> str:
+        parts = [
+            (self.noise, f"({self.noise}) GeV/E", "noise"),
+            (self.stochastic, f"({self.stochastic.text(100)})%/√E", "stochastic"),
+            (self.constant, f"({self.constant.text(100)})%", "constant"),
+        ]
+        return " ⊕ ".join(text for term, text, name in parts if term.value or name in self.free)
+
+
+class Point(Result):
+    """One energy bin. The tails are the shares beyond three 16-84% half-widths of the median."""
+
+    energy_gev: float
+    bin_gev: tuple[float, float]
+    events: int
+    bias: float
+    bias_error: float
+    resolution: float
+    resolution_error: float
+    slope: float
+    resolution_linearised: float | None
+    resolution_linearised_error: float | None
+    tail_low: float
+    tail_high: float
+
+
+class Reference(Result):
+    """The fitted curves at one energy."""
+
+    energy_gev: float
+    resolution: Value
+    resolution_linearised: Value | None
+
+
+class Resolution(Result):
+    """Points and curves. Whatever the events cannot support is None, and `notes` say why."""
+
+    estimator: str
+    relative_to: str
+    fit_range_gev: tuple[float, float] | None
+    fit: Curve | None
+    fit_linearised: Curve | None
+    reference: list[Reference]
+    worst_nonlinearity: Value | None
+    points: list[Point]
+    notes: list[str]
+
+    @property
+    def score(self) -> float:
+        """What methods are ranked by: the linearised resolution's geometric mean at `reference`."""
+        values = [r.resolution_linearised.value for r in self.reference if r.resolution_linearised]
+        return math.prod(values) ** (1 / len(values)) if values else math.inf

@@ -1,0 +1,128 @@
+"""From a detector and a beam to shards of deposits with their truth."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import Field
+
+from calolab.detector import MARGIN, Detector, to_gdml
+from calolab.events import FACES, Batch, Columns, join, with_prefix
+from calolab.settings import Settings
+from calolab.streams import Streams
+from calolab.transport.beam import Beam, pdg_code
+from calolab.transport.bridge import PRIMARY, Bridge, Shower
+from calolab.transport.geant4 import Geant4
+from calolab.units import Length
+
+# Raise this with any change, here or in bridge.cc, that alters the deposits of an event.
+VERSION = 1
+_BATCH_ROWS = 200_000
+
+
+class Transport(Settings):
+    """Geant4's physics: a reference list and its production cut."""
+
+    physics_list: Annotated[str, Field(pattern=r"^\w+$")] = "FTFP_BERT"
+    cut: Length = 0.7
+
+
+@dataclass(frozen=True)
+class Source:
+    """The primaries of one sample."""
+
+    beam: Beam
+    streams: Streams
+
+
+def determinants(detector: Detector, transport: Transport, source: Source) -> dict[str, Any]:
+    """All that the deposits depend on, besides Geant4's version. Cells and yields are not."""
+    optics = {
+        name: detector.material(name).model_dump(include={"birks", "refractive_index"})
+        for name in (placed.layer.material for placed in detector.active)
+    }
+    return {
+        "version": VERSION,
+        "gdml": to_gdml(detector),
+        "optics": optics,
+        **detector.model_dump(include={"virtual_detector", "wavelengths"}),
+        "transport": transport.model_dump(),
+        "beam": source.beam.model_dump() | {"particle": pdg_code(source.beam.particle)},
+        "seed": source.streams.seed,
+        "sample": source.streams.sample,
+    }
+
+
+class Simulator:
+    """One Geant4 process for one detector. `mode` is the bridge's; see bridge.cc."""
+
+    def __init__(
+        self, geant4: Geant4, detector: Detector, transport: Transport, mode: Sequence[str] = ()
+    ) -> None:
+        from calolab.transport.deposits import media  # Numba is slow to import
+
+        self._size = np.array(detector.size)
+        self._virtual_detector = np.array(detector.virtual_detector or (0.0, 0.0))
+        self._bridge = Bridge(geant4, to_gdml(detector), transport.physics_list, transport.cut, mode)
+        self._media = media(detector, self._bridge.electron_ranges)
+
+    def showers(self, source: Source, events: range) -> Iterator[tuple[np.void, Shower]]:
+        """Each event's primary, and what Geant4 made of it."""
+        beam, streams = source.beam, source.streams
+        pdg, (width, height, depth) = pdg_code(beam.particle), self._size
+        for event in events:
+            rng = streams.generator("primary", event)
+            energy = beam.energy.draw(rng, event)
+            start = (*beam.draw_entry(rng, (width, height)), -(depth + MARGIN) / 2)
+            seeds = streams.generator("transport", event).integers(1, 2**32, 4)
+            primary = np.array((pdg, seeds, energy, start, beam.direction), PRIMARY)
+            name = f"event {event} of sample '{streams.sample}' with seed {streams.seed}"
+            yield primary[()], self._bridge.shoot(primary, name)
+
+    def batches(self, source: Source, events: range) -> Iterator[Batch]:
+        """Deposits and truth, in batches of bounded size."""
+        from calolab.transport.deposits import score
+
+        records: list[dict[str, Any]] = []
+        deposits: list[Columns] = []
+        held = 0
+        for number, (primary, shower) in zip(events, self.showers(source, events), strict=True):
+            columns, deposited = score(shower.steps, self._media)
+            truth = with_prefix("truth", self._truth(primary, shower) | {"deposited": deposited})
+            records.append({"number": number, "rows": len(columns["x"]), **truth})
+            deposits.append(columns)
+            held += len(shower.steps)
+            if held >= _BATCH_ROWS or number == events[-1]:
+                table = {name: np.array([row[name] for row in records]) for name in records[0]}
+                yield Batch(table, join(deposits))
+                records, deposits, held = [], [], 0
+
+    def _truth(self, primary: np.void, shower: Shower) -> dict[str, Any]:
+        exits, energies = shower.escapes["position"], shower.escapes["available"]
+        axis = np.argmax(np.abs(exits) - self._size / 2, axis=1)
+        face = 2 * axis + (exits[np.arange(len(exits)), axis] > 0)
+        leaks = np.bincount(face, energies, len(FACES)).astype(float)
+        covered = np.all(np.abs(exits[:, :2]) < self._virtual_detector / 2, axis=1)
+        interaction = shower.summary["interaction"] + (0, 0, self._size[2] / 2)
+        return {
+            "pdg": primary["pdg"],
+            "energy": primary["energy"],
+            "available": shower.summary["available"],
+            "x": primary["position"][0],
+            "y": primary["position"][1],
+            **{f"direction_{a}": v for a, v in zip("xyz", primary["direction"], strict=True)},
+            **{f"interaction_{a}": v for a, v in zip("xyz", interaction, strict=True)},
+            **{f"leak_{name}": leak for name, leak in zip(FACES, leaks, strict=True)},
+            "virtual_detector": energies[covered & (face == FACES.index("back"))].sum(dtype=float),
+            "em_fraction": shower.summary["em_energy"] / shower.summary["available"],
+        }
+
+    def close(self) -> None:
+        self._bridge.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
