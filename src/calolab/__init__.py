@@ -1,0 +1,37 @@
+"""What energy resolution a calorimeter gives, and how far to trust that number."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from calolab.errors import CalolabError, InputError
+
+if TYPE_CHECKING:
+    from calolab.study.doctor import doctor
+    from calolab.study.reading import init
+    from calolab.study.run import run
+    from calolab.study.samples import load, simulate
+    from calolab.study.table import fit
+
+__all__ = ["CalolabError", "InputError", "doctor", "fit", "init", "load", "run", "simulate"]
+
+# Imported on first use, so that `calolab --help` loads no numerical library.
+_MODULES = {
+    "doctor": "doctor",
+    "fit": "table",
+    "init": "reading",
+    "load": "samples",
+    "run": "run",
+    "simulate": "samples",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version(__name__)
+    if name not in _MODULES:
+        raise AttributeError(f"module 'calolab' has no attribute '{name}'")
+    return getattr(import_module(f"calolab.study.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -2,12 +2,13 @@
 
 from calolab.resolution.analysis import analyse, at_bin_energy
 from calolab.resolution.linearity import through_origin
-from calolab.resolution.results import Curve, Point, Resolution, Result, Value
+from calolab.resolution.results import Curve, Entry, Point, Resolution, Result, Value
 from calolab.resolution.settings import Analysis
 
 __all__ = [
     "Analysis",
     "Curve",
+    "Entry",
     "Point",
     "Resolution",
     "Result",

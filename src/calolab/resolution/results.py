@@ -117,3 +117,20 @@ class Resolution(Result):
         """What methods are ranked by: the linearised resolution's geometric mean at `reference`."""
         values = [r.resolution_linearised.value for r in self.reference if r.resolution_linearised]
         return math.prod(values) ** (1 / len(values)) if values else math.inf
+
+
+class Entry(Resolution):
+    """The resolution of one method on one readout. `name` is the study's own for the method."""
+
+    readout: str | None = None
+    method: str | None = None
+    name: str
+    channels: list[str] = []
+    uses_truth: bool = False
+    sample: str
+    scan: dict[str, str] = {}
+    constants: dict[str, Value] = {}
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} ({' + '.join(self.channels)})" if self.channels else self.name

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from calolab.detector import MARGIN, Detector, to_gdml
 from calolab.events import FACES, Batch, Columns, join, with_prefix
+from calolab.files import digest
 from calolab.settings import Settings
 from calolab.streams import Streams
 from calolab.transport.beam import Beam, pdg_code
@@ -44,7 +45,7 @@ def determinants(detector: Detector, transport: Transport, source: Source) -> di
     }
     return {
         "version": VERSION,
-        "gdml": to_gdml(detector),
+        "gdml": digest(to_gdml(detector)),
         "optics": optics,
         **detector.model_dump(include={"virtual_detector", "wavelengths"}),
         "transport": transport.model_dump(),

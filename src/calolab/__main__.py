@@ -1,0 +1,3 @@
+from calolab.cli import main
+
+main()

@@ -1,0 +1,133 @@
+"""The commands and their options."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Exit, Option, Typer
+
+import calolab
+from calolab.study.reading import parse_changes
+
+app = Typer(
+    help="What energy resolution a calorimeter gives, and how far to trust that number.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Study = Annotated[str, Argument(help="A preset (pbwo4, crilin) or a study file.")]
+Workers = Annotated[int | None, Option(help="Parallel workers. [default: all cores]")]
+Seed = Annotated[int | None, Option(help="Replaces the study's seed.")]
+Changes = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Changes one key of the study; may be repeated."),
+]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"calolab {calolab.__version__}")
+        raise Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def run(
+    study: Study,
+    out: Annotated[Path | None, Option(help="Folder. [default: calolab-out/STUDY]")] = None,
+    scale: Annotated[str, Option(metavar="quick|standard|paper", help="Sample sizes.")] = "quick",
+    only: Annotated[str, Option(metavar="METHOD,...", help="Run just these methods.")] = "",
+    workers: Workers = None,
+    seed: Seed = None,
+    changes: Changes = None,
+) -> None:
+    """Simulate, read out, reconstruct, and write a report."""
+    results = calolab.run(
+        study, out, scale=scale, only=only, workers=workers, seed=seed,
+        changes=parse_changes(changes or ()),
+    )  # fmt: skip
+    print(f"\n{results}\n\nReport: {results.report.absolute()}")
+
+
+@app.command()
+def init(preset: Annotated[str, Argument(help="pbwo4 or crilin.")]) -> None:
+    """Print a commented study file to start from."""
+    print(calolab.init(preset), end="")
+
+
+@app.command()
+def simulate(
+    study: Study,
+    out: Annotated[Path, Option(help="Folder for the showers.")],
+    events: Annotated[int, Option(help="How many.")],
+    sample: Annotated[str, Option(help="One of the study's samples, or its main beam.")] = "beam",
+    workers: Workers = None,
+    seed: Seed = None,
+    changes: Changes = None,
+) -> None:
+    """Store showers, to be read with calolab.load."""
+    folder = calolab.simulate(
+        study, out, events, sample=sample, workers=workers, seed=seed,
+        changes=parse_changes(changes or ()),
+    )  # fmt: skip
+    print(f"{events:,} events are in {folder}")
+
+
+@app.command()
+def fit(
+    table: Annotated[Path, Argument(help="A CSV or Parquet table with an event in each row.")],
+    unit: Annotated[str | None, Option(help="For columns whose unit the file lacks.")] = None,
+    true: Annotated[str | None, Option(help="The column of true energies.")] = None,
+    reco: Annotated[str | None, Option(help="The column of reconstructed energies.")] = None,
+    decimal_comma: Annotated[bool, Option("--decimal-comma", help="1,234 means 1.234.")] = False,
+    estimator: Annotated[str, Option(help="rms, gaussian, quantile or crystal-ball.")] = "rms",
+    terms: Annotated[
+        str, Option(help="Which of noise, stochastic and constant to fit.")
+    ] = "stochastic,constant",
+    fix: Annotated[
+        list[str] | None, Option(metavar="TERM=VALUE", help="As in constant=0.02, noise=200MeV.")
+    ] = None,
+    limits: Annotated[
+        str | None, Option("--range", metavar="LOW,HIGH", help="As in 2GeV,10GeV.")
+    ] = None,
+    bin_width: Annotated[str | None, Option(help="As in 0.5GeV. [default: 15% of E]")] = None,
+    at: Annotated[str | None, Option(metavar="E,...", help="Energies to quote.")] = None,
+    relative_to: Annotated[
+        str, Option(help="Divide widths by the reconstructed or the true energy.")
+    ] = "reconstructed",
+    json: Annotated[bool, Option("--json", help="Print the result as JSON.")] = False,
+) -> None:
+    """Measure the resolution in a table of true and reconstructed energies."""
+    from calolab.report.ranking import entry_text
+
+    lists = {"terms": terms, "range": limits, "reference_energies": at}
+    analysis: dict[str, Any] = {
+        key: [part.strip() for part in text.split(",")] for key, text in lists.items() if text
+    }
+    entry = calolab.fit(
+        table, unit=unit, true=true, reconstructed=reco, decimal_comma=decimal_comma,
+        estimator=estimator, fixed=parse_changes(fix or ()), bin_width=bin_width,
+        relative_to=relative_to, **analysis,
+    )  # fmt: skip
+    print(entry.model_dump_json(indent=1) if json else entry_text(entry))
+
+
+@app.command()
+def doctor() -> None:
+    """Say what was found on this machine, and what to do about anything missing."""
+    findings = calolab.doctor()
+    for subject, found, advice, ok in findings:
+        print(f"{subject:9} {found}{'' if ok else '  <- PROBLEM'}")
+        if advice:
+            print(f"{'':9} {advice}")
+    raise Exit(0 if all(finding.ok for finding in findings) else 1)

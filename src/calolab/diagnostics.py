@@ -1,0 +1,48 @@
+"""What a method or a calibration wants shown, as plain numbers that any plotter can draw."""
+
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import BaseModel, BeforeValidator, ConfigDict
+
+_MOST_SCATTERED = 5000
+
+
+def _as_list(values: Any) -> Any:
+    return np.asarray(values, float)[:_MOST_SCATTERED].tolist()
+
+
+Numbers = Annotated[Any, BeforeValidator(_as_list)]
+
+
+class _Plain(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True, ser_json_inf_nan="constants")
+
+
+class Series(_Plain):
+    """A line; with `markers` or `errors`, points."""
+
+    label: str
+    x: Numbers
+    y: Numbers
+    errors: Numbers = []
+    markers: bool = False
+
+
+class Panel(_Plain):
+    """One pair of axes: a `cloud` of events, with series drawn over it."""
+
+    x_label: str
+    y_label: str
+    title: str = ""
+    cloud: tuple[Numbers, Numbers] | None = None
+    series: list[Series] = []
+    log_x: bool = False
+    log_y: bool = False
+
+
+class Diagnostic(_Plain):
+    """One figure."""
+
+    caption: str
+    panels: list[Panel]

@@ -1,0 +1,143 @@
+"""Two columns of numbers from a text table, as people and spreadsheets save one."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from calolab.errors import InputError
+from calolab.formats.columns import Wanted, find_columns, no_columns, split_unit, stated_unit
+
+_SEPARATORS = ("\t", ";", ",", "|", " ")
+_HEAD_LINES = 200
+_CELL = re.compile(r"\s*([-+]?[\d.,]*\d[\d.,]*(?:[eE][-+]?\d+)?)\s*([A-Za-z]*)\s*")
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?\s*[A-Za-z]*")
+_UNIT_CELL = re.compile(r"\s*[\[(]?\s*([a-zA-Z]?[eE][vV])\s*[\])]?\s*")
+
+
+class Column(NamedTuple):
+    name: str
+    unit: str | None
+    values: np.ndarray
+
+
+class _Header(NamedTuple):
+    separator: str
+    names: list[str]
+    positions: tuple[int, int]
+    units: list[str | None]
+    data_line: int
+
+
+def read_text(lines: list[str], wanted: Wanted, decimal_comma: bool) -> list[Column]:
+    header = _find_header(lines[:_HEAD_LINES], wanted)
+    (first, second), width = header.positions, len(header.names)
+    numbers: list[int] = []
+    texts: tuple[list[str], list[str]] = ([], [])
+    for number, row in enumerate(_rows(lines[header.data_line :], header.separator), header.data_line + 1):
+        if len(row) != width or not row[first] or row[0][:1] == "#" or row[first][:1] > "9":
+            if _is_filler(row) or _cells(row) == _cells(header.names):  # files joined by `cat`
+                continue
+            short = len(row) <= max(first, second) or (header.separator == " " and len(row) < width)
+            if short or len(_cells(row)) > width:
+                raise InputError(f"line {number} has {len(row)} cells, but the header has {width}")
+        numbers.append(number)
+        texts[0].append(row[first])
+        texts[1].append(row[second])
+    decimal_comma = decimal_comma or _has_decimal_commas(texts[0] + texts[1])
+    return [
+        _column(split_unit(header.names[position])[0], unit, cells, numbers, decimal_comma)
+        for position, unit, cells in zip(header.positions, header.units, texts, strict=True)
+    ]
+
+
+def _rows(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
+    if separator == " ":
+        lines = (" ".join(line.split()) for line in lines)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def _cells(row: list[str]) -> list[str]:
+    """The row without its padding and its trailing empty cells."""
+    cells = [cell.strip() for cell in row]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def _is_filler(row: list[str]) -> bool:
+    """Empty, a comment, or a rule of dashes."""
+    text = "".join(row).strip()
+    return text.startswith("#") or not text.strip("-=:+ \x1a")
+
+
+def _find_header(lines: list[str], wanted: Wanted) -> _Header:
+    """The first line that names both columns and has numbers below them."""
+    failure = None
+    for index, line in enumerate(lines):
+        for separator in _SEPARATORS:
+            # Keep "E_true [GeV]" whole where blanks separate the columns.
+            text = re.sub(r"\s+(?=[\[(])", "", line) if separator == " " else line
+            names = next(_rows([text.lstrip("# ")], separator))
+            if not (positions := find_columns(names, wanted)):
+                continue
+            units = [split_unit(names[position])[1] for position in positions]
+            failure = f"there are no numbers under the header in line {index + 1}"
+            for below, row in enumerate(_rows(lines[index + 1 :], separator), index + 1):
+                cells = [row[p] if p < len(row) else "" for p in positions]
+                if all(stated := [_UNIT_CELL.fullmatch(cell.lstrip("# ")) for cell in cells]):
+                    units = [own or (m and m[1]) for own, m in zip(units, stated, strict=True)]
+                elif _is_filler(row):
+                    continue
+                elif any(_CELL.fullmatch(cell) for cell in cells) and not find_columns(row, wanted):
+                    above = stated_unit(" ".join(lines[:index] + lines[index + 1 : below]))
+                    return _Header(separator, names, positions, [u or above for u in units], below)
+                else:
+                    break
+    first = next((line.strip() for line in lines if line.strip() and line[0] != "#"), "")
+    raise InputError(failure) if failure else no_columns(f"a table that starts '{first[:120]}'")
+
+
+def _has_decimal_commas(cells: list[str]) -> bool:
+    if "," not in (joined := "".join(cells)):
+        return False
+    with_comma = [cell.strip() for cell in cells if "," in cell]
+    if not all(map(_GROUPED.fullmatch, with_comma)):
+        return True
+    if "." not in joined:
+        raise InputError(
+            f"'{with_comma[0]}' could have a decimal comma or a thousands separator; "
+            "pass --decimal-comma, or save the numbers without thousands separators"
+        )
+    return False
+
+
+def _column(
+    name: str, unit: str | None, cells: list[str], lines: list[int], decimal_comma: bool
+) -> Column:
+    if not decimal_comma:
+        try:
+            values = np.array(cells, float)
+            if np.isfinite(values).all():
+                return Column(name, unit, values)
+        except ValueError:
+            pass  # the loop below reads what it can, and names the line that it cannot
+    values = np.empty(len(cells))
+    for row, (cell, line) in enumerate(zip(cells, lines, strict=True)):
+        match = _CELL.fullmatch(cell.replace("−", "-"))
+        digits = match[1] if match else ""
+        if decimal_comma:
+            if "." in digits and "," not in digits:
+                raise InputError(f"line {line}: '{cell}' has a point among numbers with commas")
+            digits = digits.replace(".", "").replace(",", ".")
+        try:
+            values[row] = float(digits.replace(",", ""))
+        except ValueError:
+            raise InputError(f"line {line}: {name} is '{cell[:40]}', not a finite number") from None
+        own = match[2] if match else ""
+        unit = unit or (own if row == 0 else None) or None
+        if own and own.lower() != (unit or "").lower():
+            raise InputError(f"line {line}: '{cell}' is not in the unit of the rest of {name}")
+    return Column(name, unit, values)

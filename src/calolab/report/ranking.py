@@ -1,0 +1,124 @@
+"""The tables that the page and the terminal share."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from calolab.resolution import Curve, Entry, Value
+
+ESTIMATORS = {
+    "rms": "RMS",
+    "gaussian": "Gaussian core",
+    "quantile": "16-84% half-width",
+    "crystal-ball": "double Crystal Ball core",
+}
+_NOTHING = "-"
+
+
+class Table(NamedTuple):
+    header: list[str]
+    rows: list[list[str]]
+    text_columns: int = 1
+
+    def __str__(self) -> str:
+        lines = [self.header, *self.rows]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        return "\n".join(
+            "  ".join(
+                cell.ljust(width) if i < self.text_columns else cell.rjust(width)
+                for i, (cell, width) in enumerate(zip(line, widths, strict=True))
+            )
+            for line in lines
+        )
+
+
+def ranked(entries: Sequence[Entry], uses_truth: bool = False) -> list[Entry]:
+    return sorted((e for e in entries if e.uses_truth == uses_truth), key=lambda e: e.score)
+
+
+def _percent(value: Value | None) -> str:
+    return value.percent() if value else _NOTHING
+
+
+def ranking(entries: Sequence[Entry], uses_truth: bool = False) -> Table:
+    """The linearised resolution at the reference energies, best first."""
+    energies = sorted({r.energy_gev for entry in entries for r in entry.reference})
+    rows = []
+    for place, entry in enumerate(ranked(entries, uses_truth), 1):
+        at = {r.energy_gev: r.resolution_linearised for r in entry.reference}
+        rank = _NOTHING if uses_truth or math.isinf(entry.score) else str(place)
+        cells = [_percent(at.get(energy)) for energy in energies]
+        rows.append([rank, entry.label, *cells, _percent(entry.worst_nonlinearity)])
+    header = ["#", "method", *(f"{energy:g} GeV" for energy in energies), "worst non-linearity"]
+    return Table(header, rows, text_columns=2)
+
+
+def notes(entries: Sequence[Entry]) -> list[str]:
+    """Each note once, with the methods that it concerns unless that is all of them."""
+    concerned: dict[str, list[str]] = {}
+    for entry in entries:
+        for note in entry.notes:
+            concerned.setdefault(note, []).append(entry.label)
+    return [
+        note if len(labels) == len(entries) else f"{', '.join(labels)}: {note}"
+        for note, labels in concerned.items()
+    ]
+
+
+def _quality(curve: Curve | None) -> str:
+    return f"{curve.chi2:.1f} / {curve.ndf}" if curve else _NOTHING
+
+
+def curves(entries: Sequence[Entry]) -> Table:
+    rows = [
+        [
+            entry.label + (", uses truth" if entry.uses_truth else ""),
+            str(entry.fit or _NOTHING),
+            _quality(entry.fit),
+            str(entry.fit_linearised or _NOTHING),
+            _quality(entry.fit_linearised),
+        ]
+        for entry in entries
+    ]
+    return Table(["method", "resolution", "χ²/ndf", "linearised", "χ²/ndf"], rows)
+
+
+def ranking_text(entries: Sequence[Entry]) -> str:
+    parts = []
+    for readout in dict.fromkeys(entry.readout for entry in entries):
+        own = [entry for entry in entries if entry.readout == readout]
+        part = [f"{readout}: linearised resolution ({ESTIMATORS[own[0].estimator]})"]
+        if (honest := ranking(own)).rows:
+            part.append(str(honest))
+        if (apart := ranking(own, uses_truth=True)).rows:
+            part += ["Not ranked, since these use the true energy:", str(apart)]
+        parts.append("\n".join(part + [f"Note: {note}" for note in notes(own)]))
+    return "\n\n".join(parts)
+
+
+def entry_text(entry: Entry) -> str:
+    """One entry in full."""
+
+    def cell(value: float | None, error: float | None) -> str:
+        return _NOTHING if value is None else Value(value=value, error=error or 0).percent()
+
+    rows = [
+        [
+            f"{p.energy_gev:.4g}",
+            f"{p.events:,}",
+            cell(p.bias, p.bias_error),
+            cell(p.resolution, p.resolution_error),
+            cell(p.resolution_linearised, p.resolution_linearised_error),
+        ]
+        for p in entry.points
+    ]
+    lines = [str(Table(["E [GeV]", "events", "bias", "resolution", "linearised"], rows, 0)), ""]
+    lines.append(f"Estimator:  {ESTIMATORS[entry.estimator]}")
+    for title, curve in (("Resolution", entry.fit), ("Linearised", entry.fit_linearised)):
+        if curve:
+            lines.append(f"{title}: {curve}   (chi2/ndf = {_quality(curve)})")
+    for r in entry.reference:
+        linearised = _percent(r.resolution_linearised)
+        lines.append(f"At {r.energy_gev:g} GeV: {r.resolution.percent()}, linearised {linearised}")
+    lines.append(f"Worst non-linearity: {_percent(entry.worst_nonlinearity)}")
+    return "\n".join(lines + [f"Note: {note}" for note in entry.notes])

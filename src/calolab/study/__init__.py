@@ -1,0 +1,1 @@
+"""Study files, their stages and their cache."""

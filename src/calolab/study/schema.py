@@ -1,0 +1,160 @@
+"""The study file. Each package defines its own table; this composes and cross-checks them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any, Literal, NamedTuple, Self, get_args
+
+from pydantic import BeforeValidator, Field, SerializeAsAny, field_validator, model_validator
+
+from calolab.detector import Detector
+from calolab.errors import InputError, suggest
+from calolab.readout import Readout
+from calolab.reco import METHODS, Method
+from calolab.resolution import Analysis
+from calolab.settings import Name, Settings
+from calolab.streams import Streams
+from calolab.transport import Beam, Source, Transport
+
+Scale = Literal["quick", "standard", "paper"]
+MAX_EVENTS = 100_000_000
+MAIN_BEAM = "beam"  # the sample that `simulate` makes
+
+_HADRONS = {"quick": 2000, "standard": 12_000, "paper": 100_000}
+_DEFAULT_SAMPLES: dict[str, dict[str, Any]] = {
+    "train": {"events": _HADRONS},
+    "test": {"events": _HADRONS | {"paper": 30_000}},
+    "electrons": {"particle": "e-", "events": {"quick": 300, "standard": 1000, "paper": 5000}},
+}
+
+
+class SampleSettings(Beam):
+    """A beam, and how many of its events each scale takes."""
+
+    events: dict[Scale, Annotated[int, Field(ge=1, le=MAX_EVENTS)]]
+
+    @field_validator("events", mode="before")
+    @classmethod
+    def _one_number_is_for_all_scales(cls, events: Any) -> Any:
+        return events if isinstance(events, dict) else dict.fromkeys(get_args(Scale), events)
+
+
+class Job(NamedTuple):
+    """One result to be made."""
+
+    readout: str
+    name: str
+    method: Method
+    channels: tuple[str, ...]
+    calibration: dict[str, str]
+
+
+def _as_method(table: Any) -> Any:
+    if not isinstance(table, dict):
+        return table
+    if (kind := str(table["method"])) not in METHODS:
+        raise ValueError(f"unknown method '{kind}'; {suggest(kind, METHODS)}")
+    return METHODS[kind].model_validate(table)
+
+
+@contextmanager
+def _at(place: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{place}: {error}") from None
+
+
+class Study(Settings):
+    """Everything that determines a report, but for the scale."""
+
+    title: Annotated[str, Field(max_length=300)] = "Calorimeter study"
+    seed: Annotated[int, Field(ge=0)] = 1
+    detector: Detector
+    transport: Transport = Transport()
+    beam: Beam
+    samples: dict[Name, SampleSettings]
+    readouts: Annotated[dict[Name, Readout], Field(min_length=1)]
+    methods: dict[Name, Annotated[SerializeAsAny[Method], BeforeValidator(_as_method)]]
+    analysis: Analysis = Analysis()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_in(cls, table: dict[str, Any]) -> dict[str, Any]:
+        """Samples start from the beam, and a method's name tells its kind unless it says so."""
+        defaults = {"readouts": {"ideal": {"channels": ["energy"]}}, "methods": {"sum": {}}}
+        table = {**defaults, "samples": {}, **table}
+        beam, samples, methods = table.get("beam"), table["samples"], table["methods"]
+        if isinstance(beam, dict) and isinstance(samples, dict):
+            table["samples"] = {
+                name: _over(beam | _DEFAULT_SAMPLES.get(name, {}), own)
+                for name, own in ({name: {} for name in _DEFAULT_SAMPLES} | samples).items()
+            }
+        if isinstance(methods, dict):
+            table["methods"] = {n: _over({"method": n}, own) for n, own in methods.items()}
+        return table
+
+    @model_validator(mode="after")
+    def _parts_fit_together(self) -> Self:
+        if MAIN_BEAM in self.samples:
+            raise ValueError(f"samples.{MAIN_BEAM}: this name is taken by the main beam")
+        for place, beam in {"beam": self.beam, **_under("samples", self.samples)}.items():
+            with _at(place):
+                beam.require_hits(self.detector.size[:2])
+        for place, readout in _under("readouts", self.readouts).items():
+            with _at(place):
+                readout.require_suits(self.detector)
+                require_known("sample", readout.calibration_sample, self.samples)
+        self.jobs()
+        return self
+
+    def jobs(self) -> list[Job]:
+        """A method runs on each readout that has its channels, and must find one."""
+        jobs = []
+        for name, method in self.methods.items():
+            with _at(f"methods.{name}"):
+                jobs += self._jobs_of(name, method)
+        return sorted(jobs, key=lambda job: list(self.readouts).index(job.readout))
+
+    def _jobs_of(self, name: str, method: Method) -> list[Job]:
+        jobs = []
+        for readout_name in method.readouts or self.readouts:
+            require_known("readout", readout_name, self.readouts)
+            readout = self.readouts[readout_name]
+            calibration = method.calibration_samples(readout.calibration_sample)
+            for sample in calibration.values():
+                require_known("sample", sample, self.samples)
+                if sample == "test":
+                    raise ValueError("a method cannot be calibrated on the sample that judges it")
+            for channels in method.channel_sets(readout.channels):
+                if set(channels) <= set(readout.channels):
+                    jobs.append(Job(readout_name, name, method, channels, calibration))
+                elif method.readouts or len(self.readouts) == 1:
+                    raise ValueError(f"needs {' and '.join(channels)} in readouts.{readout_name}")
+        if not jobs:
+            raise ValueError("no readout has the channels that it needs")
+        return jobs
+
+    def source(self, sample: str) -> Source:
+        require_known("sample", sample, [MAIN_BEAM, *self.samples])
+        own = self.samples.get(sample, self.beam)
+        beam = Beam.model_construct(**{key: getattr(own, key) for key in Beam.model_fields})
+        return Source(beam, Streams(self.seed, sample))
+
+    def events(self, sample: str, scale: str) -> int:
+        counts: dict[Any, int] = self.samples[sample].events
+        if scale not in counts:
+            raise InputError(f"samples.{sample}.events: no number for the scale '{scale}'")
+        return counts[scale]
+
+
+def require_known(what: str, name: str, known: Any) -> None:
+    if name not in known:
+        raise InputError(f"unknown {what} '{name}'; {suggest(name, known)}")
+
+
+def _under(place: str, tables: dict[str, Any]) -> dict[str, Any]:
+    return {f"{place}.{name}": table for name, table in tables.items()}
+
+
+def _over(base: dict[str, Any], table: Any) -> Any:
+    return base | table if isinstance(table, dict) else table

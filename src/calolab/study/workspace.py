@@ -1,0 +1,71 @@
+"""An output folder: cached stages under stages/, the published files, and a manifest of both."""
+
+import json
+import shutil
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from calolab.errors import InputError
+from calolab.files import atomic, digest, write_json
+
+FORMAT_VERSION = 1
+MANIFEST = "calolab.json"
+_OUR_NAMES = (MANIFEST, "stages", "figures", "report.html", "results.json", "results.csv")
+
+
+@cache
+def fingerprint(*packages: str) -> str:
+    """A key for the code of cheap stages, so that no change to it can leave one stale."""
+    root = Path(__file__).parent.parent
+    files = sorted(f for package in packages for f in (root / package).rglob("*.*"))
+    return digest([f.read_text("utf-8") for f in files if f.suffix in (".py", ".html", ".toml")])
+
+
+class Workspace:
+    def __init__(self, folder: str | Path) -> None:
+        self.folder = Path(folder)
+        if self.folder.exists() and not self.folder.is_dir():
+            raise InputError(f"{folder} is a file; the output needs a folder")
+        self.manifest: dict[str, Any] = {}
+        if (path := self.folder / MANIFEST).exists():
+            try:
+                self.manifest = json.loads(path.read_bytes())
+                newer = self.manifest["format"] > FORMAT_VERSION
+            except (ValueError, KeyError, TypeError):
+                raise InputError(f"{path} is damaged or not calolab's") from None
+            if newer:
+                raise InputError(f"{folder} was written by a newer calolab; upgrade to use it")
+
+    def claim(self) -> None:
+        """Make the folder ours, unless that would put someone else's files at risk."""
+        if self.manifest:
+            return
+        if foreign := [name for name in _OUR_NAMES if (self.folder / name).exists()]:
+            raise InputError(
+                f"{self.folder} has a {foreign[0]} that calolab did not write; use another folder"
+            )
+        self.record(format=FORMAT_VERSION, samples={}, published=[])
+
+    def record(self, **entries: Any) -> None:
+        self.manifest |= entries
+        write_json(self.folder / MANIFEST, self.manifest)
+
+    def stage(self, kind: str, *determinants: Any) -> Path:
+        """The folder for the stage that these determine."""
+        return self.folder / "stages" / kind / digest(*determinants)
+
+    def publish(self, stage: Path) -> None:
+        """Copy a stage's files to the top of the folder, in place of the last ones."""
+        files = [file for file in sorted(stage.rglob("[!.]*")) if file.is_file()]
+        names, before = [f.relative_to(stage).as_posix() for f in files], self.manifest["published"]
+        if foreign := [n for n in names if n not in before and (self.folder / n).exists()]:
+            raise InputError(f"{self.folder / foreign[0]} is not calolab's; move it and run again")
+        self.record(published=sorted({*before, *names}))
+        for file, name in zip(files, names, strict=True):
+            with atomic(self.folder / name) as scratch:
+                shutil.copyfile(file, scratch)
+        for name in set(before) - set(names):
+            if (self.folder / name).resolve().is_relative_to(self.folder.resolve()):
+                (self.folder / name).unlink(missing_ok=True)
+        self.record(published=names)
