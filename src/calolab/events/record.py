@@ -11,6 +11,7 @@ Columns = dict[str, np.ndarray]
 
 Channel = Literal["energy", "scintillation", "cherenkov", "charged"]
 CHANNELS: tuple[Channel, ...] = get_args(Channel)
+SYMBOLS = {"energy": "e", "scintillation": "s", "cherenkov": "c", "charged": "q"}  # as in e_s, c_c
 
 FACES = ("left", "right", "bottom", "top", "front", "back")  # -x, +x, -y, +y, -z, +z
 

@@ -10,10 +10,22 @@ Wanted = tuple[str | None, str | None]  # the user's names for the true and reco
 
 _ROLES = (
     {"true", "truth", "beam", "gen", "generated", "mc", "in", "inc", "incident", "primary"},
-    {"reco", "rec", "recon", "reconstructed", "pred", "predicted", "prediction", "measured", "meas"},
+    {
+        "reco",
+        "rec",
+        "recon",
+        "reconstructed",
+        "pred",
+        "predicted",
+        "prediction",
+        "measured",
+        "meas",
+    },
 )
 _UNIT = "|".join(ENERGY)
-_TRAILING_UNIT = re.compile(rf"[\[(]\s*([^\])]+?)\s*[\])]$|(?:[\s_/.,-]+(?:in[\s_]+)?)({_UNIT})$", re.I)
+_TRAILING_UNIT = re.compile(
+    rf"[\[(]\s*([^\])]+?)\s*[\])]$|(?:[\s_/.,-]+(?:in[\s_]+)?)({_UNIT})$", re.I
+)
 _JOINED_UNIT = re.compile(r"(?<=[a-z])([GMT]eV)$")
 _STATED_UNIT = re.compile(rf"\b(?:in|units?)\b[\s:=\[(]*({_UNIT})\b", re.I)
 
@@ -48,7 +60,11 @@ def find_columns(names: Sequence[str], wanted: Wanted) -> tuple[int, int] | None
             found.append([i for i, name in enumerate(bare) if _role(name) == role])
         else:
             exact = [i for i, name in enumerate(names) if name.strip() == given]
-            loose = [i for i, pair in enumerate(zip(names, bare, strict=True)) if given.lower() in (p.strip().lower() for p in pair)]
+            loose = [
+                i
+                for i, pair in enumerate(zip(names, bare, strict=True))
+                if given.lower() in (p.strip().lower() for p in pair)
+            ]
             found.append(exact or loose)
     if not all(found):
         return None

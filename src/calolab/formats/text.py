@@ -36,7 +36,9 @@ def read_text(lines: list[str], wanted: Wanted, decimal_comma: bool) -> list[Col
     (first, second), width = header.positions, len(header.names)
     numbers: list[int] = []
     texts: tuple[list[str], list[str]] = ([], [])
-    for number, row in enumerate(_rows(lines[header.data_line :], header.separator), header.data_line + 1):
+    for number, row in enumerate(
+        _rows(lines[header.data_line :], header.separator), header.data_line + 1
+    ):
         if len(row) != width or not row[first] or row[0][:1] == "#" or row[first][:1] > "9":
             if _is_filler(row) or _cells(row) == _cells(header.names):  # files joined by `cat`
                 continue

@@ -11,7 +11,6 @@ from calolab.events import Channel, Measured, Sample
 from calolab.resolution import Value
 from calolab.settings import Name, Settings
 
-SYMBOLS = {"energy": "e", "scintillation": "s", "cherenkov": "c", "charged": "q"}
 FEWEST_TO_FIT = 20
 
 

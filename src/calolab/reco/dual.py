@@ -62,7 +62,9 @@ class Dual(Method):
         electrons, hadrons = _rows(calibration["electrons"]), _rows(calibration["hadrons"])
         rng = np.random.default_rng(0)
         replicas = [
-            self._slope(*(rows[rng.integers(len(rows), size=len(rows))] for rows in (electrons, hadrons)))
+            self._slope(
+                *(rows[rng.integers(len(rows), size=len(rows))] for rows in (electrons, hadrons))
+            )
             for _ in range(_REPLICAS)
         ]
         k = Value(value=self._slope(electrons, hadrons), error=float(np.std(replicas)))
@@ -82,7 +84,9 @@ class Dual(Method):
             f"Cherenkov against scintillation light in the sample '{self.sample}'. "
             "Events on the line are given their true energy."
         )
-        return DualModel({"e_s": e_s, "e_c": e_c, "k": k}, Diagnostic(caption=caption, panels=[panel]))
+        return DualModel(
+            {"e_s": e_s, "e_c": e_c, "k": k}, Diagnostic(caption=caption, panels=[panel])
+        )
 
     def _slope(self, electrons: np.ndarray, hadrons: np.ndarray) -> float:
         if not isinstance(self.k, str):

@@ -8,7 +8,8 @@ import numpy as np
 
 from calolab.errors import InputError
 from calolab.events import Measured, Sample
-from calolab.reco.base import SYMBOLS, Method
+from calolab.events.record import SYMBOLS
+from calolab.reco.base import Method
 from calolab.resolution import Value, through_origin
 
 

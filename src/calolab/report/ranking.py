@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from calolab.events.record import SYMBOLS
 from calolab.resolution import Curve, Entry, Value
 
 ESTIMATORS = {
@@ -11,6 +12,17 @@ ESTIMATORS = {
     "gaussian": "Gaussian core",
     "quantile": "16-84% half-width",
     "crystal-ball": "double Crystal Ball core",
+}
+_TERMS = {
+    "noise": ("noise [GeV]", 1),
+    "stochastic": ("stochastic [% √GeV]", 100),
+    "constant": ("constant [%]", 100),
+}
+_CONSTANTS = {
+    "yield": "{} produced per MeV of electron shower",
+    "e": "{} signal read per MeV of electrons",
+    "c": "{} signal read per MeV of the beam",
+    "k": "dual-readout slope",
 }
 _NOTHING = "-"
 
@@ -70,17 +82,28 @@ def _quality(curve: Curve | None) -> str:
 
 
 def curves(entries: Sequence[Entry]) -> Table:
-    rows = [
-        [
-            entry.label + (", uses truth" if entry.uses_truth else ""),
-            str(entry.fit or _NOTHING),
-            _quality(entry.fit),
-            str(entry.fit_linearised or _NOTHING),
-            _quality(entry.fit_linearised),
-        ]
+    """The terms of each entry's two curves; a term that is held at zero throughout is left out."""
+    fits = [
+        (entry.label + (", uses truth" if entry.uses_truth else ""), kind, curve)
         for entry in entries
+        for kind, curve in (("resolution", entry.fit), ("linearised", entry.fit_linearised))
+        if curve
     ]
-    return Table(["method", "resolution", "χ²/ndf", "linearised", "χ²/ndf"], rows)
+    terms = [t for t in _TERMS if any(t in c.free or getattr(c, t).value for *_, c in fits)]
+    rows = [
+        [label, kind, *(getattr(c, term).text(_TERMS[term][1]) for term in terms), _quality(c)]
+        for label, kind, c in fits
+    ]
+    return Table(["method", "curve", *(_TERMS[t][0] for t in terms), "χ²/ndf"], rows, 2)
+
+
+def constants(values: dict[str, Value]) -> Table:
+    rows = []
+    for name, value in values.items():
+        kind, _, symbol = name.partition("_")
+        channel = next((c for c, own in SYMBOLS.items() if own == symbol), "")
+        rows.append([name, _CONSTANTS[kind].format(channel), str(value)])
+    return Table(["constant", "meaning", "value"], rows, text_columns=2)
 
 
 def ranking_text(entries: Sequence[Entry]) -> str:

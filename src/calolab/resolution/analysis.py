@@ -60,7 +60,9 @@ def analyse(true: np.ndarray, reconstructed: np.ndarray, analysis: Analysis) -> 
             fit_linearised = linearised and fit_curve(energy, *linearised, events, analysis)
         else:
             terms = len(analysis.free_terms)
-            notes.append(f"No curve: {terms + 1} energy bins are needed, and there are {len(bins)}.")
+            notes.append(
+                f"No curve: {terms + 1} energy bins are needed, and there are {len(bins)}."
+            )
     if fit and fit.error_scale > 1:
         notes.append(
             f"The curve describes the points poorly (chi2/ndf = {fit.chi2:.0f}/{fit.ndf}); "
@@ -93,7 +95,11 @@ def _usable_bins(
     if sparse or not bins:
         notes.append(
             f"Too few events: the {analysis.estimator} estimator needs {fewest} in an energy bin, "
-            + (f"so {sparse} of {in_range} are left out." if bins else f"and {in_range} are in range.")
+            + (
+                f"so {sparse} of {in_range} are left out."
+                if bins
+                else f"and {in_range} are in range."
+            )
         )
     usable, first_pass = [], []
     for b in bins:

@@ -52,9 +52,13 @@ def fit_curve(
     covariance = np.cov(shifts)
 
     spread, terms = np.sqrt(np.diag(covariance)), np.sqrt(squares)
-    errors = np.maximum(np.sqrt(squares + spread) - terms, terms - np.sqrt((squares - spread).clip(0)))
+    errors = np.maximum(
+        np.sqrt(squares + spread) - terms, terms - np.sqrt((squares - spread).clip(0))
+    )
     per_square = np.divide(errors, spread, out=np.zeros(len(TERMS)), where=spread > 0)
-    noise, stochastic, constant = (Value(value=v, error=e) for v, e in zip(terms, errors, strict=True))
+    noise, stochastic, constant = (
+        Value(value=v, error=e) for v, e in zip(terms, errors, strict=True)
+    )
     return Curve(
         noise=noise,
         stochastic=stochastic,

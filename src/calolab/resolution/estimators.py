@@ -9,7 +9,12 @@ from calolab.resolution.crystal_ball import fit_crystal_ball
 from calolab.resolution.settings import Estimator
 
 REPLICAS = 400
-FEWEST_EVENTS: dict[Estimator, int] = {"rms": 50, "quantile": 50, "gaussian": 100, "crystal-ball": 400}
+FEWEST_EVENTS: dict[Estimator, int] = {
+    "rms": 50,
+    "quantile": 50,
+    "gaussian": 100,
+    "crystal-ball": 400,
+}
 _LARGEST_RESAMPLE = 2000
 _CORE = 2.0  # sigmas on each side of the peak
 _CORE_SPREAD = 0.8796256610342398  # the standard deviation of a unit Gaussian cut there

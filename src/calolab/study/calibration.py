@@ -3,7 +3,7 @@
 import numpy as np
 
 from calolab.events import Sample
-from calolab.reco import SYMBOLS
+from calolab.events.record import SYMBOLS
 from calolab.resolution import Analysis, Entry, Value, analyse, through_origin
 from calolab.study.hits import ReadOut
 from calolab.units import GEV

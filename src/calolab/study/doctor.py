@@ -40,7 +40,9 @@ def doctor() -> list[Finding]:
             "To use your own, put its geant4-config on PATH."
         )
         findings.append(Finding("Geant4", "none", advice))
-        findings += [Finding(part, "none", "It comes with Geant4.") for part in ("data", "compiler")]
+        findings += [
+            Finding(part, "none", "It comes with Geant4.") for part in ("data", "compiler")
+        ]
     return [*findings, _gpu(), _cache()]
 
 

@@ -41,7 +41,9 @@ def electron_scale(
     key = (*_determinants(study, readout), key_of(electrons))
     path = workspace.stage("scales", *key).with_suffix(".json")
     if not path.exists():
-        points = join(executor.map(lambda s: calibration_points(study.detector, readout, s), electrons))
+        points = join(
+            executor.map(lambda s: calibration_points(study.detector, readout, s), electrons)
+        )
         if dark := [channel for channel in readout.channels if not points[channel].any()]:
             raise InputError(
                 f"the sample '{readout.calibration_sample}' gives no {dark[0]} signal to calibrate "
@@ -57,14 +59,18 @@ def read_out(
 ) -> ReadOut:
     """The hits of each sample. `deposits` must include the readout's calibration sample."""
     readout = study.readouts[name]
-    scale = electron_scale(study, readout, deposits[readout.calibration_sample], workspace, executor)
+    scale = electron_scale(
+        study, readout, deposits[readout.calibration_sample], workspace, executor
+    )
     digitiser = Digitiser(study.detector, readout, {c: value.value for c, value in scale.items()})
     key = (*_determinants(study, readout), digitiser.response)
     hits, missing = {}, []
     for sample, shards in deposits.items():
         folder = workspace.stage("hits", *key, shards[0].folder.name)
         hits[sample] = tuple(replace(shard, folder=folder) for shard in shards)
-        missing += [(sample, s, h) for s, h in zip(shards, hits[sample], strict=True) if not h.exists]
+        missing += [
+            (sample, s, h) for s, h in zip(shards, hits[sample], strict=True) if not h.exists
+        ]
 
     def write(task: tuple[str, Shard, Shard]) -> None:
         sample, source, target = task

@@ -53,10 +53,15 @@ def _fit_and_predict(job: Job, hits: ReadOut) -> tuple[_Fit, np.ndarray]:
         if len(hits.samples[name].measured) < FEWEST_TO_FIT:
             raise InputError(f"too few events to fit on: '{name}' needs {FEWEST_TO_FIT} or more")
     calibration = {role: hits.samples[name] for role, name in job.calibration.items()}
-    model, test = job.method.fit(job.channels, hits.samples["train"], calibration), hits.samples["test"]
+    model, test = (
+        job.method.fit(job.channels, hits.samples["train"], calibration),
+        hits.samples["test"],
+    )
     if isinstance(model, TruthModel):
         energies = model.predict_with_truth(test.measured, test.beam_energy)
     else:
         energies = model.predict(test.measured)
     uses_truth = isinstance(model, TruthModel)
-    return _Fit(uses_truth=uses_truth, constants=model.constants, diagnostic=model.diagnostic), energies
+    return _Fit(
+        uses_truth=uses_truth, constants=model.constants, diagnostic=model.diagnostic
+    ), energies

@@ -27,7 +27,9 @@ def track(description: str, total: float, shown: bool) -> Iterator[Advance]:
         bars.TaskProgressColumn(),
         bars.TimeRemainingColumn(elapsed_when_finished=True),
     )
-    with bars.Progress(*columns, console=console, refresh_per_second=2, speed_estimate_period=120) as bar:
+    with bars.Progress(
+        *columns, console=console, refresh_per_second=2, speed_estimate_period=120
+    ) as bar:
         task = bar.add_task(description, total=total)
         yield lambda amount: bar.advance(task, amount)
         bar.update(task, completed=total)

@@ -74,7 +74,9 @@ def run(
 def _chosen(jobs: list[Job], only: Iterable[str] | str) -> list[Job]:
     names = [name.strip() for name in only.split(",")] if isinstance(only, str) else list(only)
     for name in filter(None, names):
-        require_known("method in this study", name, {n for j in jobs for n in (j.name, j.method.method)})
+        require_known(
+            "method in this study", name, {n for j in jobs for n in (j.name, j.method.method)}
+        )
     return [job for job in jobs if not any(names) or {job.name, job.method.method} & set(names)]
 
 
@@ -95,7 +97,9 @@ def _make_report(
         own = [reconstruct(j, hits, study.analysis, workspace) for j in jobs if j.readout == name]
         electrons = study.readouts[name].calibration_sample
         constants = calibration.constants(hits, electrons)
-        constants |= next(({"k": o.entry.constants["k"]} for o in own if o.entry.method == "dual"), {})
+        constants |= next(
+            ({"k": o.entry.constants["k"]} for o in own if o.entry.method == "dual"), {}
+        )
         resolution = calibration.electron_resolution(
             name, electrons, hits.samples[electrons], study.analysis
         )

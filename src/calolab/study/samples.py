@@ -82,7 +82,9 @@ def load(
         raise InputError("events must be at least 1")
     entry, executor = stored[name], Executor()
     study = Study.read(entry["study"])
-    shards = plan_shards(workspace.folder / entry["folder"], min(events or MAX_EVENTS, entry["events"]))
+    shards = plan_shards(
+        workspace.folder / entry["folder"], min(events or MAX_EVENTS, entry["events"])
+    )
     if lost := [shard for shard in shards if not shard.exists]:
         raise InputError(f"{lost[0].path('rows')} is missing; simulate again to restore it")
 
@@ -90,7 +92,9 @@ def load(
         digitiser = Digitiser(study.detector, Readout(channels=("energy",)), {"energy": 1.0})
     else:
         settings = _readout(study, readout)
-        counts = {settings.calibration_sample: study.events(settings.calibration_sample, entry["scale"])}
+        counts = {
+            settings.calibration_sample: study.events(settings.calibration_sample, entry["scale"])
+        }
         (electrons,) = simulate_samples(study, counts, workspace, executor).values()
         scale = electron_scale(study, settings, electrons, workspace, executor)
         digitiser = Digitiser(study.detector, settings, {c: v.value for c, v in scale.items()})

@@ -103,7 +103,7 @@ class Study(Settings):
         for place, readout in _under("readouts", self.readouts).items():
             with _at(place):
                 readout.require_suits(self.detector)
-                require_known("sample", readout.calibration_sample, self.samples)
+                self._require_calibration(readout.calibration_sample)
         self.jobs()
         return self
 
@@ -122,9 +122,7 @@ class Study(Settings):
             readout = self.readouts[readout_name]
             calibration = method.calibration_samples(readout.calibration_sample)
             for sample in calibration.values():
-                require_known("sample", sample, self.samples)
-                if sample == "test":
-                    raise ValueError("a method cannot be calibrated on the sample that judges it")
+                self._require_calibration(sample)
             for channels in method.channel_sets(readout.channels):
                 if set(channels) <= set(readout.channels):
                     jobs.append(Job(readout_name, name, method, channels, calibration))
@@ -133,6 +131,11 @@ class Study(Settings):
         if not jobs:
             raise ValueError("no readout has the channels that it needs")
         return jobs
+
+    def _require_calibration(self, sample: str) -> None:
+        require_known("sample", sample, self.samples)
+        if sample == "test":
+            raise ValueError("it cannot be calibrated on the sample that judges it")
 
     def source(self, sample: str) -> Source:
         require_known("sample", sample, [MAIN_BEAM, *self.samples])

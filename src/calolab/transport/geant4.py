@@ -57,7 +57,9 @@ class Geant4:
         places = {variable: path for _, variable, path in rows}
         prefixes = [self.prefix, install.neutron_data_prefix()] if self.is_ours else [self.prefix]
         # Variables meant for some other Geant4 must not steer the pinned one.
-        settings = [_activated(prefix) for prefix in prefixes] + [{} if self.is_ours else os.environ]
+        settings = [_activated(prefix) for prefix in prefixes] + [
+            {} if self.is_ours else os.environ
+        ]
         for found in settings:
             places |= {variable: found[variable] for variable in places if variable in found}
         return {variable: Path(path) for variable, path in places.items()}

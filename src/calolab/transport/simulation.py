@@ -65,7 +65,9 @@ class Simulator:
 
         self._size = np.array(detector.size)
         self._virtual_detector = np.array(detector.virtual_detector or (0.0, 0.0))
-        self._bridge = Bridge(geant4, to_gdml(detector), transport.physics_list, transport.cut, mode)
+        self._bridge = Bridge(
+            geant4, to_gdml(detector), transport.physics_list, transport.cut, mode
+        )
         self._media = media(detector, self._bridge.electron_ranges)
 
     def showers(self, source: Source, events: range) -> Iterator[tuple[np.void, Shower]]:

@@ -1,0 +1,108 @@
+"""Plots of what the methods achieve: resolution, linearity, tails and distributions."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from calolab.report.style import grid, legend_below, log_if_wide, look
+from calolab.report.views import Outcome
+from calolab.resolution import Entry, at_bin_energy
+
+_ENERGY = "true energy [GeV]"
+
+
+def _label(entry: Entry) -> str:
+    return entry.label + (", uses truth" if entry.uses_truth else "")
+
+
+def _points(axes: Axes, entry: Entry, index: int, values: np.ndarray, errors: np.ndarray) -> None:
+    """Fractions as percentages; open markers are for methods that use truth."""
+    axes.errorbar(
+        _field(entry, "energy_gev"), 100 * values, 100 * errors, label=_label(entry),
+        elinewidth=1, markerfacecolor="white" if entry.uses_truth else None, **look(index),
+    )  # fmt: skip
+
+
+def _field(entry: Entry, name: str) -> np.ndarray:
+    return np.array([getattr(point, name) for point in entry.points], float)
+
+
+def _energy_axis(axes: Axes, entries: Sequence[Entry]) -> None:
+    axes.set_xlabel(_ENERGY)
+    log_if_wide(axes, "x", [p.energy_gev for entry in entries for p in entry.points], 30)
+
+
+def draw_resolution(axes: Axes, entries: Sequence[Entry], linearised: bool) -> None:
+    field = "resolution_linearised" if linearised else "resolution"
+    shown = []
+    for index, entry in enumerate(entries):
+        values = _field(entry, field)
+        _points(axes, entry, index, values, _field(entry, f"{field}_error"))
+        shown += (100 * values[np.isfinite(values)]).tolist()
+        if (curve := entry.fit_linearised if linearised else entry.fit) and entry.fit_range_gev:
+            energy = np.geomspace(entry.points[0].energy_gev * 0.95, entry.fit_range_gev[1], 100)
+            value, error = np.multiply(100, curve.at(energy))
+            colour = look(index)["color"]
+            axes.plot(energy, value, "--" if entry.uses_truth else "-", color=colour)
+            axes.fill_between(energy, value - error, value + error, color=colour, alpha=0.15, lw=0)
+    _energy_axis(axes, entries)
+    axes.set_ylabel(("linearised " if linearised else "") + r"$\sigma_E/E$ [%]")
+    if not log_if_wide(axes, "y", shown, 5):
+        axes.set_ylim(bottom=0)
+
+
+def resolution(entries: Sequence[Entry]) -> Figure:
+    figure, (left, right) = grid(2, height=5.2)
+    draw_resolution(left, entries, linearised=False)
+    draw_resolution(right, entries, linearised=True)
+    legend_below(figure, left)
+    return figure
+
+
+def linearity(entries: Sequence[Entry]) -> Figure:
+    """The bias, and beside it the share of events in the tails."""
+    figure, (left, right) = grid(2, height=5.0)
+    left.axhspan(-1, 1, color="0.92", lw=0)
+    left.axhline(0, color="0.4", lw=0.8)
+    for index, entry in enumerate(entries):
+        _points(left, entry, index, _field(entry, "bias"), _field(entry, "bias_error"))
+        tails = _field(entry, "tail_low") + _field(entry, "tail_high")
+        _points(right, entry, index, tails, np.sqrt(tails * (1 - tails) / _field(entry, "events")))
+    left.set_ylabel(r"$E_\mathrm{rec}/E - 1$ [%]")
+    right.set_ylabel("events beyond 3 half-widths [%]")
+    right.set_ylim(bottom=0)
+    for axes in (left, right):
+        _energy_axis(axes, entries)
+    legend_below(figure, left)
+    return figure
+
+
+def distributions(outcomes: Sequence[Outcome]) -> Figure:
+    """Every bin of the first method that has any, with all methods overlaid."""
+    points = next(outcome.entry.points for outcome in outcomes if outcome.entry.points)
+    points = points[:: -(-len(points) // 21)]
+    figure, panels = grid(len(points), height=2.5 if len(points) > 3 else 4.0)
+    for axes, point in zip(panels, points, strict=True):
+        low, high = point.bin_gev
+        ratios = []
+        for outcome in outcomes:
+            inside = (outcome.true >= low) & (outcome.true <= high)
+            true = outcome.true[inside]
+            ratios.append(at_bin_energy(true, outcome.reconstructed[inside], 1.0) / true.mean())
+        limits = np.median([np.quantile(ratio, (0.005, 0.995)) for ratio in ratios], axis=0)
+        count = int(np.clip(1.5 * np.sqrt(point.events), 12, 60))
+        edges = np.linspace(*(limits + np.ptp(limits) * np.array([-0.1, 0.1])), count + 1)
+        for index, (outcome, ratio) in enumerate(zip(outcomes, ratios, strict=True)):
+            axes.stairs(
+                np.histogram(ratio, edges)[0], edges, label=_label(outcome.entry), lw=1.1,
+                color=look(index)["color"], ls="--" if outcome.entry.uses_truth else "-",
+            )  # fmt: skip
+        axes.set_title(f"{low:.3g} GeV" if low == high else f"{low:.3g} to {high:.3g} GeV")
+        axes.minorticks_off()
+    figure.supylabel("events", fontsize=11)
+    for axes in panels[-3:]:
+        axes.set_xlabel(r"$E_\mathrm{rec}/E$")
+    legend_below(figure, panels[0])
+    return figure

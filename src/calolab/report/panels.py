@@ -1,0 +1,42 @@
+"""Drawing the plain panels that methods and calibrations describe."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from calolab.diagnostics import Panel
+from calolab.report.style import grid, look
+
+
+def draw_panel(axes: Axes, panel: Panel) -> None:
+    first_colour = 0
+    if panel.cloud and len(panel.cloud[0]):
+        first_colour = 2
+        size = np.clip(200 / np.sqrt(len(panel.cloud[0])), 3, 12)
+        axes.scatter(*panel.cloud, s=size, c=look(0)["color"], alpha=0.4, lw=0, rasterized=True)
+        # A few far events must not squeeze the rest into a corner.
+        for values, set_limits in zip(panel.cloud, (axes.set_xlim, axes.set_ylim), strict=True):
+            low, high = np.quantile(values, (0.005, 0.995))
+            if high > low:
+                set_limits(low - 0.12 * (high - low), high + 0.12 * (high - low))
+    for index, series in enumerate(panel.series, first_colour):
+        if series.markers or series.errors:
+            errors = series.errors or None
+            axes.errorbar(
+                series.x, series.y, errors, label=series.label, elinewidth=1, **look(index)
+            )
+        else:
+            axes.plot(series.x, series.y, label=series.label, color=look(index)["color"])
+    axes.set(xlabel=panel.x_label, ylabel=panel.y_label, title=panel.title)
+    axes.set(xscale="log" if panel.log_x else "linear", yscale="log" if panel.log_y else "linear")
+    if any(series.label for series in panel.series):
+        axes.legend()
+
+
+def draw(panels: Sequence[Panel], columns: int = 3) -> Figure:
+    figure, all_axes = grid(len(panels), columns, height=4.4 if len(panels) < 3 else 3.6)
+    for axes, panel in zip(all_axes, panels, strict=True):
+        draw_panel(axes, panel)
+    return figure

@@ -1,0 +1,96 @@
+"""Plots of the detector's response before any method: calibration, electrons, containment."""
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from calolab.diagnostics import Panel, Series
+from calolab.events import FACES, Sample
+from calolab.report import panels
+from calolab.report.curves import draw_resolution
+from calolab.report.style import grid
+from calolab.report.views import ReadoutView
+from calolab.resolution import through_origin
+from calolab.units import GEV
+
+
+def calibration_lines(view: ReadoutView) -> Figure:
+    drawn = []
+    for title, sample in (("electrons", view.electrons), ("beam", view.train)):
+        for channel in sample.measured.signals.channels:
+            energy, signal = sample.target, sample.measured.values[channel]
+            slope, ends = through_origin(energy, signal), np.array([0, energy.max()])
+            line = Series(label=f"{slope} / MeV", x=ends / GEV, y=slope.value * ends / 1000)
+            where = "energy not passed to the HCAL" if sample.measured.has_hcal else "true energy"
+            drawn.append(
+                Panel(
+                    title=f"{channel}, {title}",
+                    x_label=f"{where} [GeV]",
+                    y_label="signal [thousands]",
+                    cloud=(energy / GEV, signal / 1000),
+                    series=[line],
+                )
+            )
+    return panels.draw(drawn, columns=3 if len(drawn) == 6 else 2)
+
+
+def _ratio_in_bins(
+    label: str, energy: np.ndarray, numerator: np.ndarray, denominator: np.ndarray
+) -> Series:
+    """A ratio of sums with its error, in bins of equally many events."""
+    order = np.argsort(energy)
+    changes = np.flatnonzero(np.diff(energy[order])) + 1
+    parts = np.array_split(
+        order, changes if len(changes) < 30 else np.clip(len(order) // 100, 1, 12)
+    )
+    rows = []
+    for part in parts:
+        if (total := denominator[part].sum()) > 0:
+            ratio = numerator[part].sum() / total
+            error = np.linalg.norm(numerator[part] - ratio * denominator[part]) / total
+            rows.append((energy[part].mean() / GEV, ratio, error))
+    x, y, errors = np.reshape(rows, (-1, 3)).T
+    return Series(label=label, x=x, y=y, errors=errors)
+
+
+def electrons(view: ReadoutView) -> Figure:
+    """The electrons' resolution, and their response over the beam's."""
+    figure, (left, right) = grid(2, height=4.4)
+    draw_resolution(left, view.electron_resolution, linearised=False)
+    left.set_title("electrons")
+    left.legend()
+    test, series = view.test, []
+    for channel in test.measured.signals.channels:
+        per_mev = through_origin(view.electrons.target, view.electrons.measured.values[channel])
+        signal = test.measured.values[channel]
+        series.append(
+            _ratio_in_bins(channel, test.beam_energy, per_mev.value * test.target, signal)
+        )
+    panel = Panel(x_label="true energy [GeV]", y_label=r"$e/\pi$", series=series)
+    panels.draw_panel(right, panel)
+    right.axhline(1, color="0.4", lw=0.8)
+    return figure
+
+
+def containment(sample: Sample) -> Figure:
+    """What leaves through each face, and how the total varies between events."""
+    truth = sample.truth
+    leaks = {
+        "front": truth["leak_front"],
+        "sides": sum(truth[f"leak_{face}"] for face in FACES[:4]),
+        "back": truth["leak_back"],
+    }
+    total, available = sum(leaks.values()), truth["available"]
+    series = [
+        _ratio_in_bins(
+            f"{face}: {leak.sum() / available.sum():.1%}", truth["energy"], 100 * leak, available
+        )
+        for face, leak in (leaks | {"all": total}).items()
+    ]
+    figure, (left, right) = grid(2, height=4.4)
+    panel = Panel(x_label="true energy [GeV]", y_label="mean leakage [%]", series=series)
+    panels.draw_panel(left, panel)
+    left.set_ylim(bottom=0)
+    contained = np.clip(100 * (1 - total / available), 0, 100)
+    right.hist(contained, 50, (0, 100), histtype="step", log=True, lw=1.4)
+    right.set(xlabel="energy that stays inside [%]", ylabel="events")
+    return figure

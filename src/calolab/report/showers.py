@@ -1,0 +1,107 @@
+"""Pictures of showers: mean profiles and single events."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from matplotlib.collections import PolyCollection
+from matplotlib.colors import LogNorm
+from matplotlib.figure import Figure
+
+from calolab.diagnostics import Panel, Series
+from calolab.events import CellLayout, Hits, Sample
+from calolab.report import panels
+from calolab.report.style import grid
+from calolab.report.views import ReadoutView
+from calolab.units import GEV
+
+_PROFILE_EVENTS = 2000
+_DISPLAY_EVENTS = 100
+
+
+def _first_hits(sample: Sample, events: int) -> Iterator[tuple[slice, Hits]]:
+    """Batches of hits with the events that they belong to, until there are enough."""
+    start = 0
+    for hits in sample.measured.hits():
+        yield slice(start, start + len(hits.counts)), hits
+        if (start := start + len(hits.counts)) >= events:
+            return
+
+
+def _depths(layout: CellLayout) -> np.ndarray:
+    return np.concatenate(
+        [g.corner[2] + (np.arange(g.shape[2]) + 0.5) * g.pitch[2] for g in layout.grids]
+    )
+
+
+def profiles(view: ReadoutView) -> Figure:
+    layout = view.test.measured.signals.layout
+    depths = _depths(layout)
+    between = (depths[1:] + depths[:-1]) / 2
+    reach = np.hypot(*(layout.pitches * layout.shapes)[:, :2].max(axis=0))
+    radii = np.linspace(0, reach, 2001)
+    along, across = [], []
+    for label, sample in (("beam", view.test), ("electrons", view.electrons)):
+        by_depth, by_radius = np.zeros(len(depths)), np.zeros(len(radii) - 1)
+        for events, hits in _first_hits(sample, _PROFILE_EVENTS):
+            truth = {name: values[events] for name, values in sample.truth.items()}
+            *position, z = hits.positions
+            x, y = (
+                value
+                - truth[axis][hits.event]
+                - z * (truth[f"direction_{axis}"] / truth["direction_z"])[hits.event]
+                for axis, value in zip("xy", position, strict=True)
+            )
+            by_depth += np.bincount(np.searchsorted(between, z), hits.energy, len(depths))
+            by_radius += np.histogram(np.hypot(x, y), 2000, (0, reach), weights=hits.energy)[0]
+        if total := by_depth.sum():
+            lit = by_depth > 0
+            share = 100 * by_depth[lit] / total
+            along.append(Series(label=label, x=depths[lit], y=share, markers=True))
+            shown = radii[1:] <= reach / 2
+            inside = 100 * by_radius.cumsum() / total
+            across.append(Series(label=label, x=radii[1:][shown], y=inside[shown]))
+    return panels.draw(
+        [
+            Panel(
+                x_label="depth [mm]",
+                y_label="signal per layer [%]",
+                series=along,
+                log_y=len(depths) > 10,
+            ),
+            Panel(
+                x_label="distance from the beam [mm]", y_label="signal within [%]", series=across
+            ),
+        ]
+    )
+
+
+def events(sample: Sample) -> Figure:
+    """Of the first events, those with a middling, a large and a very large signal."""
+    layout = sample.measured.signals.layout
+    signal = sample.measured.energy(sample.measured.signals.channels[0])[:_DISPLAY_EVENTS]
+    chosen = np.argsort(signal)[(np.array([0.5, 0.75, 0.97]) * len(signal)).astype(int)]
+    figure, all_axes = grid(6, height=3.3)
+    batches = list(_first_hits(sample, _DISPLAY_EVENTS))
+    highest = max(signal[chosen].max() / 4, 1.0)
+    norm = LogNorm(highest / 3000, highest)
+    low, high = layout.corners.min(axis=0), (layout.corners + layout.pitches * layout.shapes).max(0)
+    for column, number in enumerate(chosen):
+        span, hits = next(batch for batch in batches if number < batch[0].stop)
+        own = hits.event == number - span.start
+        grids = np.searchsorted(layout.first_cells, hits.columns["cell"][own], side="right") - 1
+        centres, halves = np.transpose(hits.positions)[own], layout.pitches[grids] / 2
+        for axes, view in zip(all_axes[column::3], ([2, 0], [0, 1]), strict=True):
+            boxes, index = np.unique(
+                np.hstack([centres[:, view], halves[:, view]]), axis=0, return_inverse=True
+            )
+            corners = boxes[:, None, :2] + boxes[:, None, 2:] * [(-1, -1), (1, -1), (1, 1), (-1, 1)]
+            energy = np.bincount(index.ravel(), hits.energy[own]).clip(1e-9)
+            cells = PolyCollection(list(corners), array=energy, norm=norm, cmap="YlOrRd", lw=0)
+            cells.set(rasterized=True, antialiased=False)
+            axes.add_collection(cells)
+            axes.set(xlim=(low[view[0]], high[view[0]]), ylim=(low[view[1]], high[view[1]]))
+            axes.set(xlabel=f"{'xyz'[view[0]]} [mm]", ylabel=f"{'xyz'[view[1]]} [mm]")
+        true, fraction = sample.truth["energy"][number] / GEV, sample.truth["em_fraction"][number]
+        all_axes[column].set_title(f"event {number}: {true:.3g} GeV, {fraction:.0%} EM")
+    figure.colorbar(cells, ax=all_axes, label="energy on the electron scale [MeV]", aspect=35)
+    return figure

@@ -1,0 +1,129 @@
+"""Readout of made-up deposits, against plain calculations."""
+
+import numpy as np
+import pytest
+from helpers import block, read
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import poisson
+
+from calolab.events import Batch, Hits, Shard, Signals
+from calolab.events.record import POSITION_QUANTA
+from calolab.readout import Readout
+
+DETECTOR = block(side="100 mm", depth="200 mm", virtual_detector=["100 mm", "100 mm"])
+
+
+def deposits(starts, ends, energy=1.0, events=1, track=1, quenching=1.0, behind=0.0):
+    """`events` copies of the segments between these stored positions."""
+    starts, ends = np.array(starts, np.int32, ndmin=2), np.array(ends, np.int32, ndmin=2)
+    rows = dict(zip(("x", "y", "z", "dx", "dy", "dz"), [*ends.T, *(ends - starts).T], strict=True))
+    for name, value in {"layer": 0, "track": track, "crossings": 1}.items():
+        rows[name] = np.full(len(ends), value, np.int32)
+    for name, value in {"energy": energy, "quenching": quenching, "cherenkov": 30}.items():
+        rows[name] = np.full(len(ends), value, np.float32)
+    table = {
+        "number": np.arange(events),
+        "rows": np.full(events, len(ends)),
+        "truth.virtual_detector": np.full(events, behind),
+    }
+    return Batch(table, {name: np.tile(values, events) for name, values in rows.items()})
+
+
+points = st.tuples(st.integers(-500, 499), st.integers(-500, 499), st.integers(0, 9999))
+
+
+@given(
+    start=points,
+    end=points,
+    cell=st.tuples(*[st.sampled_from([1.0, 7.0, 10.0, 13.4, 50.0])] * 3),
+    sampling=st.sampled_from([None, (50, 0.1, "back"), (1, 0.1, "front"), (7, 0.6, "back")]),
+)
+def test_a_segment_is_shared_by_path_length(start, end, cell, sampling):
+    settings = {"channels": ["energy"], "cell": [f"{side} mm" for side in cell]}
+    steps = (np.arange(200_000)[:, None] + 0.5) / 200_000
+    path = (np.array(start) + 0.5 + steps * np.subtract(end, start)) * POSITION_QUANTA
+    active = np.ones(len(path), bool)
+    if sampling:
+        period, fraction, position = sampling
+        settings["sampling"] = {
+            "period": f"{period} mm",
+            "fraction": fraction,
+            "position": position,
+        }
+        phase = path[:, 2] % period / period
+        active = phase < fraction if position == "front" else phase >= 1 - fraction
+    (grid,) = Readout.read(settings).layout(DETECTOR).grids
+    index = ((path[active] - grid.corner) // grid.pitch).astype(int)
+    cells = np.ravel_multi_index(index.T[::-1], grid.shape[::-1])
+    expected = np.bincount(cells, minlength=np.prod(grid.shape)) / len(path)
+
+    hits = read(DETECTOR, deposits(start, end), **settings)
+    found = np.bincount(hits.rows["cell"], hits.rows["energy"], len(expected))
+    assert np.abs(found - expected).max() < 3e-4
+    assert np.all(np.diff(hits.rows["cell"]) > 0)
+
+
+def test_a_track_counts_once_in_each_cell_even_if_it_returns():
+    path = [(5, 5, 100), (5, 5, 700), (5, 5, 1500), (5, 5, 200)]
+    cell = ["10 mm", "10 mm", "20 mm"]
+    one = read(DETECTOR, deposits(path[:-1], path[1:]), channels=["charged"], cell=cell)
+    three = read(
+        DETECTOR, deposits(path[:-1], path[1:], track=[1, 2, 3]), channels=["charged"], cell=cell
+    )
+    assert one.rows["charged"].tolist() == [1, 1]
+    assert three.rows["charged"].tolist() == [3, 2]
+
+
+def test_scintillation_is_quenched_unless_turned_off():
+    point = deposits((0, 0, 0), (0, 0, 0), energy=2, quenching=0.5)
+    settings = {"channels": ["scintillation"], "photostatistics": False}
+    assert read(DETECTOR, point, **settings).rows["scintillation"] == [140]
+    assert read(DETECTOR, point, quenching=False, **settings).rows["scintillation"] == [280]
+
+
+def test_photoelectrons_are_poisson_and_a_hit_on_the_threshold_stays():
+    point = deposits((0, 0, 0), (0, 0, 0), events=20_000)  # 30 photons: 50 MeV at 0.6 per MeV
+    settings = {"channels": ["cherenkov"], "photoelectrons": {"cherenkov": "0.2 / MeV"}}
+    counts = read(DETECTOR, point, 0.6, **settings).events["measured.cherenkov"]
+    assert counts.mean() == pytest.approx(10, abs=0.07)
+    assert counts.var() == pytest.approx(10, abs=0.35)
+    cut = read(DETECTOR, point, 0.6, threshold="40 MeV", **settings)
+    assert cut.rows["cherenkov"].min() == 8
+    assert cut.events["rows"].mean() == pytest.approx(poisson.sf(7, 10), abs=0.01)
+
+
+def test_hcal_is_smeared_by_its_own_energy():
+    point = deposits((0, 0, 0), (0, 0, 0), events=10_000, behind=16_000.0)
+    hcal = read(DETECTOR, point, channels=["energy"], hcal={"stochastic": 0.25, "constant": 0.03})
+    assert hcal.events["measured.hcal"].mean() == pytest.approx(16_000, abs=35)
+    assert hcal.events["measured.hcal"].std() == pytest.approx(np.hypot(1000, 480), rel=0.025)
+
+
+def test_shapes_are_energy_weighted_and_empty_events_are_zero():
+    layout = Readout.read({"channels": ["energy"], "cell": ["10 mm"] * 3}).layout(DETECTOR)
+    columns = {"cell": np.array([0, 204, 7]), "energy": np.array([3.0, 1.0, 5.0])}
+    summary = Hits(Signals(layout, {"energy": 1.0}), np.array([0, 2, 0, 1, 0]), columns).summary()
+    assert summary["energy"].tolist() == [0, 4, 0, 5, 0]
+    assert summary["zcog"].tolist() == [0, 10, 0, 5, 0]
+    assert summary["rms"] == pytest.approx([0, np.sqrt((3 * 10**2 + 30**2) / 4), 0, 0, 0])
+
+
+def test_shards_keep_empty_batches_and_leave_nothing_when_writing_fails(tmp_path):
+    full = deposits([(0, 0, 0)] * 2, [(1, 2, 3)] * 2, events=3)
+    empty = Batch(
+        full.events | {"rows": np.zeros(3, int)}, {k: v[:0] for k, v in full.rows.items()}
+    )
+    shard = Shard(tmp_path / "good", 0, 9, limit=8)
+    shard.write({"note": 1}, [full, empty, full])
+    assert [len(batch.rows["x"]) for batch in shard.batches()] == [6, 0, 4]
+    assert shard.events()["rows"].tolist() == [2, 2, 2, 0, 0, 0, 2, 2]
+    assert shard.header() == {"note": 1}
+
+    def failing():
+        yield full
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        Shard(tmp_path / "bad", 0, 9, 9).write({}, failing())
+    assert list((tmp_path / "bad").iterdir()) == []

@@ -1,0 +1,152 @@
+"""Real Geant4: geometry, truth, reproducibility and failures."""
+
+import numpy as np
+import pytest
+from helpers import STREAMS, block, preset_detector, read, simulated, source, truth_of
+from scipy import stats
+
+from calolab.detector import Detector
+from calolab.errors import Geant4Error, InputError
+from calolab.events import FACES
+from calolab.transport import Beam, Simulator, Transport
+from calolab.transport.beam import pdg_code
+
+
+def leakage(truth):
+    return sum(truth[f"leak_{face}"] for face in FACES)
+
+
+def test_cut_cells_equal_really_segmented_ones(geant4):
+    """The same 9 x 9 x 12 cells, once cut from a slab at readout and once as Geant4 volumes."""
+    matrix = {"count": [9, 9], "cell": ["10 mm", "10 mm"]}
+    layer = {"material": "PbWO4", "thickness": "20 mm", "active": True, "matrix": matrix}
+    segmented = Detector.read({"layers": [layer], "repeat": 12})
+    slab = block(side="90 mm", depth="240 mm")
+    channels = ["energy", "cherenkov", "charged"]
+    for particle, events in (("e-", 500), ("pi-", 1500)):
+        beam, maps = source(particle, "1 GeV", spot=["3 mm", "3 mm"]), []
+        for detector, cells in ((slab, {"cell": ["10 mm", "10 mm", "20 mm"]}), (segmented, {})):
+            deposits = simulated(geant4, detector, beam, events)
+            hits = read(detector, deposits, channels=channels, photostatistics=False, **cells)
+            dense = np.zeros((len(channels), events, 12 * 81))
+            event = np.repeat(np.arange(events), hits.events["rows"])
+            dense[:, event, hits.rows["cell"]] = [hits.rows[channel] for channel in channels]
+            maps.append(dense)
+        for cut, real in zip(*maps, strict=True):
+            busy = (real > 0).mean(axis=0) > 0.2
+            pulls = stats.ttest_ind(cut[:, busy], real[:, busy]).statistic
+            assert busy.sum() > 20
+            assert np.sqrt(np.mean(pulls**2)) < 1.6
+            for statistic in (np.sum, np.max, np.count_nonzero):
+                test = stats.ttest_ind(statistic(cut, axis=1), statistic(real, axis=1))
+                assert abs(test.statistic) < 4, (particle, statistic)
+
+
+def test_electrons_conserve_energy(geant4):
+    deposits = simulated(geant4, block(side="50 mm", depth="80 mm"), source("e-", "1 GeV"), 30)
+    truth = truth_of(deposits)
+    # An escaping electron is counted with a mass that the shower did not have to make.
+    assert truth["deposited"] + leakage(truth) == pytest.approx(1000, rel=0.01)
+    assert deposits.rows["energy"].sum() == pytest.approx(truth["deposited"].sum(), rel=1e-3)
+    assert np.all(truth["em_fraction"] == 1)
+    assert np.isnan(truth["interaction_z"]).all()
+    assert truth["leak_back"].sum() > 10 * truth["leak_front"].sum() > 0
+
+
+@pytest.mark.parametrize(
+    ("direction", "face"),
+    [([0, 0, 1], "back"), ([9, 0, 1], "right"), ([-9, 0, 1], "left"), ([0, 9, 1], "top")],
+)
+def test_a_muon_leaves_by_the_face_it_is_aimed_at(geant4, direction, face):
+    detector = block("G4_AIR", "100 mm", "100 mm", virtual_detector=["20 mm", "20 mm"])
+    truth = truth_of(simulated(geant4, detector, source("mu-", "5 GeV", direction=direction), 3))
+    assert truth[f"leak_{face}"] == pytest.approx(5105.66, abs=1)  # with its mass
+    assert truth["virtual_detector"] == pytest.approx(truth["leak_back"])
+
+
+def test_virtual_detector_takes_only_what_it_covers_and_a_baryon_without_its_mass(geant4):
+    detector = block("G4_Galactic", "100 mm", "100 mm", virtual_detector=["20 mm", "20 mm"])
+    beam = source("proton", "2 GeV", spot=["15 mm", "15 mm"])
+    truth = truth_of(simulated(geant4, detector, beam, 60))
+    covered = (np.abs(truth["x"]) < 10) & (np.abs(truth["y"]) < 10)
+    assert 0 < covered.sum() < 60
+    assert truth["virtual_detector"] == pytest.approx(2000 * covered)
+
+
+@pytest.mark.parametrize(("particle", "length"), [("pi-", 204), ("neutron", 168)])
+def test_first_interactions_follow_the_interaction_length_of_iron(geant4, particle, length):
+    """The PDG's lengths are for high energies, hence the loose tolerance."""
+    detector = block("G4_Fe", "60 mm", "1500 mm")
+    depth = truth_of(simulated(geant4, detector, source(particle, "5 GeV"), 250))["interaction_z"]
+    assert np.isnan(depth).mean() < 0.3
+    assert np.nanmin(depth) >= 0
+    assert np.nanmean(depth) == pytest.approx(length, rel=0.35)
+
+
+def test_em_fraction_is_all_of_a_pi0_and_drives_the_cherenkov_light(geant4):
+    assert truth_of(simulated(geant4, block(), source("pi0", "1 GeV"), 5))[
+        "em_fraction"
+    ] == pytest.approx(1)
+    detector = block(side="1 m", depth="2 m")
+    deposits = simulated(geant4, detector, source("pi-", "5 GeV"), 60)
+    light = read(detector, deposits, channels=["cherenkov"]).events["measured.cherenkov"]
+    assert np.corrcoef(truth_of(deposits)["em_fraction"], light)[0, 1] > 0.8
+
+
+def test_a_muon_crosses_one_column_of_crilin(geant4):
+    detector = preset_detector("crilin")
+    beam = source("mu-", "5 GeV", position=["13.4 mm", "-26.8 mm"])
+    deposits = simulated(geant4, detector, beam, 20, "QGSP_BERT")
+    own = deposits.rows["track"] == 1
+    assert deposits.rows["cherenkov"][own].sum() / 20 == pytest.approx(20 * 330.5, rel=0.005)
+    assert deposits.rows["crossings"][own].sum() == 20 * 5
+    hits = read(detector, deposits, channels=["energy"], threshold="25 MeV")
+    cells, counts = np.unique(hits.rows["cell"], return_counts=True)
+    assert cells[counts == 20].tolist() == [49 * layer + 7 * 1 + 4 for layer in range(5)]
+    assert np.median(deposits.rows["time"][own]) == pytest.approx(108 / 299.8, rel=0.05)
+
+
+def test_an_event_does_not_depend_on_those_before_it(geant4):
+    beam = source("pi-", {"uniform": ["1 GeV", "8 GeV"]})
+    with Simulator(geant4, block(), Transport()) as simulator:
+        in_turn = [shower.steps for _, shower in simulator.showers(beam, range(30))]
+    with Simulator(geant4, block(), Transport()) as simulator:
+        backwards = [shower.steps for _, shower in simulator.showers(beam, range(29, -1, -1))]
+    assert [steps.tobytes() for steps in in_turn] == [steps.tobytes() for steps in backwards[::-1]]
+
+
+def test_ions_and_other_physics_lists(geant4):
+    truth = truth_of(simulated(geant4, block(), source("C12", "120 MeV"), 3, "QBBC_EMZ"))
+    assert truth["deposited"] == pytest.approx(120, rel=0.05)
+
+
+def test_unknown_list_and_material_are_input_errors(geant4):
+    with pytest.raises(InputError, match=r"unknown physics list 'FTFP_BURT'.* FTFP_BERT "):
+        Simulator(geant4, block(), Transport(physics_list="FTFP_BURT"))
+    with pytest.raises(InputError, match="G4_Unobtainium"):
+        Simulator(geant4, block("G4_Unobtainium"), Transport())
+
+
+def test_a_dead_geant4_names_the_event(geant4):
+    with Simulator(geant4, block(), Transport()) as simulator:
+        simulator._bridge._process.kill()
+        with pytest.raises(Geant4Error, match="event 7 of sample 'test'"):
+            next(simulator.showers(source("e-", "1 GeV"), range(7, 9)))
+
+
+def test_spectra_have_their_shapes():
+    def draws(energy):
+        spectrum = Beam.read({"particle": "e-", "energy": energy}).energy
+        return [spectrum.draw(STREAMS.generator("primary", n), n) for n in range(2000)]
+
+    limits = ["1 GeV", "100 GeV"]
+    assert stats.kstest(draws({"uniform": limits}), stats.uniform(1e3, 99e3).cdf).pvalue > 0.01
+    assert (
+        stats.kstest(draws({"log_uniform": limits}), stats.loguniform(1e3, 1e5).cdf).pvalue > 0.01
+    )
+    assert draws(limits)[:4] == [1e3, 1e5, 1e3, 1e5]
+
+
+def test_particle_names():
+    names = ["pi-", "Proton", "K(L)0", "kaon0L", 3112]
+    assert [pdg_code(name) for name in names] == [-211, 2212, 130, 130, 3112]
