@@ -90,7 +90,8 @@ def test_errors_of_curves_cover(shape, constant):
         if constant:
             assert_covers(column)
         else:  # at the boundary, errors may only be too large
-            assert np.mean(np.abs(column) < 1) > 0.62
+            assert np.mean(np.abs(column) <= 1) > 0.6
+            assert np.mean(np.abs(column) <= 2) > 0.92
 
 
 def test_three_terms_agree_with_a_plain_fit_and_can_be_fixed():

@@ -66,6 +66,7 @@ class Layer(Settings):
         return size
 
     @property
-    def shells(self) -> list[Shell]:
+    def materials(self) -> list[str]:
         matrix = self.matrix
-        return [s for s in (matrix.wrapping, matrix.wall, matrix.frame) if s] if matrix else []
+        shells = (matrix.wrapping, matrix.wall, matrix.frame) if matrix else ()
+        return [self.material, *(shell.material for shell in shells if shell)]

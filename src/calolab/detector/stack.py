@@ -90,7 +90,7 @@ class Detector(Settings):
 
     def used_materials(self) -> dict[str, Material]:
         """Every material in the detector, ingredients before their mixtures."""
-        parts = [part.material for layer in self.layers for part in (layer, *layer.shells)]
+        parts = [name for layer in self.layers for name in layer.materials]
         pending, ingredients = [self.surroundings, *parts], {}
         for name in pending:
             if name not in ingredients:

@@ -26,3 +26,8 @@ def slot_of(table: np.ndarray, keys: np.ndarray, used: int, key: int) -> int:
     table[place] = used
     keys[used] = key
     return used
+
+
+# Numba sets itself up at its first call, and two threads must not do that at once. Every
+# kernel imports this module, and imports take turns.
+new_table(0)

@@ -78,28 +78,35 @@ def _is_filler(row: list[str]) -> bool:
 def _find_header(lines: list[str], wanted: Wanted) -> _Header:
     """The first line that names both columns and has numbers below them."""
     failure = None
-    for index, line in enumerate(lines):
+    for index in range(len(lines)):
         for separator in _SEPARATORS:
-            # Keep "E_true [GeV]" whole where blanks separate the columns.
-            text = re.sub(r"\s+(?=[\[(])", "", line) if separator == " " else line
-            names = next(_rows([text.lstrip("# ")], separator))
-            if not (positions := find_columns(names, wanted)):
-                continue
-            units = [split_unit(names[position])[1] for position in positions]
-            failure = f"there are no numbers under the header in line {index + 1}"
-            for below, row in enumerate(_rows(lines[index + 1 :], separator), index + 1):
-                cells = [row[p] if p < len(row) else "" for p in positions]
-                if all(stated := [_UNIT_CELL.fullmatch(cell.lstrip("# ")) for cell in cells]):
-                    units = [own or (m and m[1]) for own, m in zip(units, stated, strict=True)]
-                elif _is_filler(row):
-                    continue
-                elif any(_CELL.fullmatch(cell) for cell in cells) and not find_columns(row, wanted):
-                    above = stated_unit(" ".join(lines[:index] + lines[index + 1 : below]))
-                    return _Header(separator, names, positions, [u or above for u in units], below)
-                else:
-                    break
+            try:
+                if header := _as_header(lines, index, separator, wanted):
+                    return header
+            except InputError as error:  # perhaps just a title that mentions both energies
+                failure = error
     first = next((line.strip() for line in lines if line.strip() and line[0] != "#"), "")
-    raise InputError(failure) if failure else no_columns(f"a table that starts '{first[:120]}'")
+    raise failure or no_columns(f"a table that starts '{first[:120]}'")
+
+
+def _as_header(lines: list[str], index: int, separator: str, wanted: Wanted) -> _Header | None:
+    line = lines[index].lstrip("# ")
+    if separator == " ":  # keep "E_true [GeV]" whole
+        line = re.sub(r"\s+(?=[\[(])", "", line)
+    names = next(_rows([line], separator))
+    if not (positions := find_columns(names, wanted)):
+        return None
+    units = [split_unit(names[position])[1] for position in positions]
+    for below, row in enumerate(_rows(lines[index + 1 :], separator), index + 1):
+        cells = [row[position] if position < len(row) else "" for position in positions]
+        if all(stated := [_UNIT_CELL.fullmatch(cell.lstrip("# ")) for cell in cells]):
+            units = [own or (match and match[1]) for own, match in zip(units, stated, strict=True)]
+        elif any(_CELL.fullmatch(cell) for cell in cells) and not _is_filler(row):
+            above = stated_unit(" ".join(lines[:index] + lines[index + 1 : below]))
+            return _Header(separator, names, positions, [unit or above for unit in units], below)
+        elif not _is_filler(row):
+            break
+    raise InputError(f"there are no numbers under the header in line {index + 1}")
 
 
 def _has_decimal_commas(cells: list[str]) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -34,8 +35,7 @@ def expected_signals(
         thickness = sampling.period * sampling.fraction
         layers = (sampling.period, thickness, 0.0 if sampling.position == "front" else -thickness)
     chosen = [CHANNELS.index(channel) for channel in readout.channels]
-    offsets = deposits.offsets
-    for start, stop in zip(offsets[:-1], offsets[1:], strict=True):
+    for start, stop in pairwise(deposits.offsets):
         integers = tuple(deposits.rows[name][start:stop] for name in DEPOSIT_INTEGERS)
         floats = tuple(deposits.rows[name][start:stop] for name in _FLOATS)
         cells, signals = fill_cells(integers, floats, grids, yields, readout.quenching, layers)

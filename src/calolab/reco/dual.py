@@ -94,9 +94,9 @@ class Dual(Method):
         per_mev = electrons[:, 0] @ electrons[:, 1:] / (electrons[:, 0] @ electrons[:, 0])
         energy, light = hadrons[:, 0], hadrons[:, 1:] / per_mev
         if self.k == "least-squares":
-            return float(np.polyfit(*(light.T / energy), 1)[0])
+            return float(np.polyfit(light[:, 0] / energy, light[:, 1] / energy, 1)[0])
         s, c = light.sum(axis=0) / energy.sum()
-        return float((1 - c) / (1 - s))
+        return float((1 - c) / (1 - s)) if abs(1 - s) > 1e-9 else np.nan
 
 
 def _rows(sample: Sample) -> np.ndarray:

@@ -139,7 +139,7 @@ def _smooth_lines(
 
 
 def _diagnostic(lines: _Lines, x: np.ndarray, ratio: np.ndarray, energy: np.ndarray) -> Diagnostic:
-    panels, across = [], np.linspace(*lines.limits, 50)
+    panels, across = [], np.linspace(lines.limits[0], lines.limits[1])
     for levels in ((0.1, 0.3), (0.7, 0.9)):
         low, high = np.quantile(energy, levels)
         shown = (energy >= low) & (energy <= high)

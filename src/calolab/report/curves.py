@@ -91,9 +91,9 @@ def distributions(outcomes: Sequence[Outcome]) -> Figure:
             inside = (outcome.true >= low) & (outcome.true <= high)
             true = outcome.true[inside]
             ratios.append(at_bin_energy(true, outcome.reconstructed[inside], 1.0) / true.mean())
-        limits = np.median([np.quantile(ratio, (0.005, 0.995)) for ratio in ratios], axis=0)
+        left, right = np.median([np.quantile(ratio, (0.005, 0.995)) for ratio in ratios], axis=0)
         count = int(np.clip(1.5 * np.sqrt(point.events), 12, 60))
-        edges = np.linspace(*(limits + np.ptp(limits) * np.array([-0.1, 0.1])), count + 1)
+        edges = left + (right - left) * np.linspace(-0.1, 1.1, count + 1)
         for index, (outcome, ratio) in enumerate(zip(outcomes, ratios, strict=True)):
             axes.stairs(
                 np.histogram(ratio, edges)[0], edges, label=_label(outcome.entry), lw=1.1,

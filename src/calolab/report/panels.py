@@ -17,10 +17,10 @@ def draw_panel(axes: Axes, panel: Panel) -> None:
         size = np.clip(200 / np.sqrt(len(panel.cloud[0])), 3, 12)
         axes.scatter(*panel.cloud, s=size, c=look(0)["color"], alpha=0.4, lw=0, rasterized=True)
         # A few far events must not squeeze the rest into a corner.
-        for values, set_limits in zip(panel.cloud, (axes.set_xlim, axes.set_ylim), strict=True):
+        for values, limits in zip(panel.cloud, ("xlim", "ylim"), strict=True):
             low, high = np.quantile(values, (0.005, 0.995))
             if high > low:
-                set_limits(low - 0.12 * (high - low), high + 0.12 * (high - low))
+                axes.set(**{limits: (low - 0.12 * (high - low), high + 0.12 * (high - low))})
     for index, series in enumerate(panel.series, first_colour):
         if series.markers or series.errors:
             errors = series.errors or None

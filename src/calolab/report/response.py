@@ -76,10 +76,10 @@ def containment(sample: Sample) -> Figure:
     truth = sample.truth
     leaks = {
         "front": truth["leak_front"],
-        "sides": sum(truth[f"leak_{face}"] for face in FACES[:4]),
+        "sides": np.sum([truth[f"leak_{face}"] for face in FACES[:4]], axis=0),
         "back": truth["leak_back"],
     }
-    total, available = sum(leaks.values()), truth["available"]
+    total, available = np.sum(list(leaks.values()), axis=0), truth["available"]
     series = [
         _ratio_in_bins(
             f"{face}: {leak.sum() / available.sum():.1%}", truth["energy"], 100 * leak, available
@@ -91,6 +91,6 @@ def containment(sample: Sample) -> Figure:
     panels.draw_panel(left, panel)
     left.set_ylim(bottom=0)
     contained = np.clip(100 * (1 - total / available), 0, 100)
-    right.hist(contained, 50, (0, 100), histtype="step", log=True, lw=1.4)
+    right.hist(contained, 50, range=(0, 100), histtype="step", log=True, lw=1.4)
     right.set(xlabel="energy that stays inside [%]", ylabel="events")
     return figure

@@ -40,7 +40,8 @@ def analyse(true: np.ndarray, reconstructed: np.ndarray, analysis: Analysis) -> 
     """Resolution and linearity in bins of true energy, and the curves through them."""
     notes: list[str] = []
     bins, first_pass = _usable_bins(true, reconstructed, analysis, notes)
-    points, fit, fit_linearised = [], None, None
+    points: list[Point] = []
+    fit = fit_linearised = None
     if bins:
         energy = np.array([true[b.members].mean() for b in bins])
         events = np.array([len(b.members) for b in bins])
@@ -77,7 +78,7 @@ def analyse(true: np.ndarray, reconstructed: np.ndarray, analysis: Analysis) -> 
         fit=fit,
         fit_linearised=fit_linearised,
         reference=_references(fit, fit_linearised, limits, analysis, notes),
-        worst_nonlinearity=worst and Value(value=worst.bias, error=worst.bias_error),
+        worst_nonlinearity=Value(value=worst.bias, error=worst.bias_error) if worst else None,
         points=points,
         notes=notes,
     )
@@ -179,7 +180,7 @@ def _references(
         Reference(
             energy_gev=energy,
             resolution=at(fit, energy),
-            resolution_linearised=fit_linearised and at(fit_linearised, energy),
+            resolution_linearised=at(fit_linearised, energy) if fit_linearised else None,
         )
         for energy in energies
     ]

@@ -52,9 +52,9 @@ def fit_curve(
     covariance = np.cov(shifts)
 
     spread, terms = np.sqrt(np.diag(covariance)), np.sqrt(squares)
-    errors = np.maximum(
-        np.sqrt(squares + spread) - terms, terms - np.sqrt((squares - spread).clip(0))
-    )
+    # Near zero a root's errors are lopsided: quote the smallest that covers up to three sigmas.
+    sigmas = np.array([[1], [-1], [-2], [-3]])
+    errors = np.max((np.sqrt((squares + sigmas * spread).clip(0)) - terms) / sigmas, axis=0)
     per_square = np.divide(errors, spread, out=np.zeros(len(TERMS)), where=spread > 0)
     noise, stochastic, constant = (
         Value(value=v, error=e) for v, e in zip(terms, errors, strict=True)

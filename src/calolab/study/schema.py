@@ -87,7 +87,7 @@ class Study(Settings):
         if isinstance(beam, dict) and isinstance(samples, dict):
             table["samples"] = {
                 name: _over(beam | _DEFAULT_SAMPLES.get(name, {}), own)
-                for name, own in ({name: {} for name in _DEFAULT_SAMPLES} | samples).items()
+                for name, own in (_DEFAULT_SAMPLES | samples).items()
             }
         if isinstance(methods, dict):
             table["methods"] = {n: _over({"method": n}, own) for n, own in methods.items()}

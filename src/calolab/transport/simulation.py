@@ -79,9 +79,9 @@ class Simulator:
             energy = beam.energy.draw(rng, event)
             start = (*beam.draw_entry(rng, (width, height)), -(depth + MARGIN) / 2)
             seeds = streams.generator("transport", event).integers(1, 2**32, 4)
-            primary = np.array((pdg, seeds, energy, start, beam.direction), PRIMARY)
+            primary = np.array([(pdg, seeds, energy, start, beam.direction)], PRIMARY)
             name = f"event {event} of sample '{streams.sample}' with seed {streams.seed}"
-            yield primary[()], self._bridge.shoot(primary, name)
+            yield primary[0], self._bridge.shoot(primary, name)
 
     def batches(self, source: Source, events: range) -> Iterator[Batch]:
         """Deposits and truth, in batches of bounded size."""
@@ -92,7 +92,7 @@ class Simulator:
         held = 0
         for number, (primary, shower) in zip(events, self.showers(source, events), strict=True):
             columns, deposited = score(shower.steps, self._media)
-            truth = with_prefix("truth", self._truth(primary, shower) | {"deposited": deposited})
+            truth = with_prefix("truth", self._truth(primary, shower, deposited))
             records.append({"number": number, "rows": len(columns["x"]), **truth})
             deposits.append(columns)
             held += len(shower.steps)
@@ -101,7 +101,7 @@ class Simulator:
                 yield Batch(table, join(deposits))
                 records, deposits, held = [], [], 0
 
-    def _truth(self, primary: np.void, shower: Shower) -> dict[str, Any]:
+    def _truth(self, primary: np.void, shower: Shower, deposited: float) -> dict[str, Any]:
         exits, energies = shower.escapes["position"], shower.escapes["available"]
         axis = np.argmax(np.abs(exits) - self._size / 2, axis=1)
         face = 2 * axis + (exits[np.arange(len(exits)), axis] > 0)
@@ -119,6 +119,7 @@ class Simulator:
             **{f"leak_{name}": leak for name, leak in zip(FACES, leaks, strict=True)},
             "virtual_detector": energies[covered & (face == FACES.index("back"))].sum(dtype=float),
             "em_fraction": shower.summary["em_energy"] / shower.summary["available"],
+            "deposited": deposited,
         }
 
     def close(self) -> None:
