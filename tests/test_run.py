@@ -20,6 +20,7 @@ pytestmark = pytest.mark.xdist_group("run")  # they share one simulated folder
 SMALL = {
     "title": "<script>alert('$x^')</script>",
     "beam.energy.uniform": ["1 GeV", "3 GeV"],
+    "samples.train.energy.uniform": ["0.5 GeV", "3.5 GeV"],
     "samples.train.events": 120,
     "samples.test.events": 240,
     "samples.electrons.events": 60,
@@ -165,7 +166,7 @@ def test_foreign_files_are_left_alone(tmp_path):
 def test_crilin_from_the_command_line_keeps_truth_apart(cli, tmp_path, geant4):
     (tmp_path / "mine.toml").write_text(cli("init", "crilin").stdout)
     changes = [
-        "samples.train.events=150",
+        "samples.train={events = 150}",
         "samples.test.events=40",
         "samples.electrons={events = 10, energy = '5 GeV'}",
         "beam.energy=20 GeV",

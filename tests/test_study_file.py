@@ -67,7 +67,7 @@ def test_bad_settings_are_named(preset, change, message):
 
 def test_samples_follow_the_beam_unless_they_say_otherwise():
     changed = study("pbwo4", 'beam.energy.discrete=["3 GeV"]', "beam.particle=proton")
-    assert changed.source("train").beam.energy.limits == (3000, 3000)
+    assert changed.source("test").beam.energy.limits == (3000, 3000)
     assert changed.source("electrons").beam.particle == "e-"
     assert changed.source("pions-10gev").beam.energy.limits == (10_000, 10_000)
 

@@ -12,8 +12,9 @@ from calolab.formats.columns import Wanted, find_columns, no_columns, split_unit
 
 _SEPARATORS = ("\t", ";", ",", "|", " ")
 _HEAD_LINES = 200
-_CELL = re.compile(r"\s*([-+]?[\d.,]*\d[\d.,]*(?:[eE][-+]?\d+)?)\s*([A-Za-z]*)\s*")
+_CELL = re.compile(r"\s*([-+]?[.,]?\d(?:[\d.,]|\s(?=\d{3}))*(?:[eE][-+]?\d+)?)\s*([A-Za-z]*)\s*")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?\s*[A-Za-z]*")
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?]|#{3,}\d)")
 _UNIT_CELL = re.compile(r"\s*[\[(]?\s*([a-zA-Z]?[eE][vV])\s*[\])]?\s*")
 
 
@@ -72,7 +73,7 @@ def _cells(row: list[str]) -> list[str]:
 def _is_filler(row: list[str]) -> bool:
     """Empty, a comment, or a rule of dashes."""
     text = "".join(row).strip()
-    return text.startswith("#") or not text.strip("-=:+ \x1a")
+    return (text.startswith("#") and not _SPREADSHEET_ERROR.match(text)) or not text.strip("-=:+ \x1a")
 
 
 def _find_header(lines: list[str], wanted: Wanted) -> _Header:
@@ -136,7 +137,7 @@ def _column(
     values = np.empty(len(cells))
     for row, (cell, line) in enumerate(zip(cells, lines, strict=True)):
         match = _CELL.fullmatch(cell.replace("−", "-"))
-        digits = match[1] if match else ""
+        digits = "".join(match[1].split()) if match else ""
         if decimal_comma:
             if "." in digits and "," not in digits:
                 raise InputError(f"line {line}: '{cell}' has a point among numbers with commas")

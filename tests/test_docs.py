@@ -1,0 +1,51 @@
+"""The manual's examples run, and its reference has every key."""
+
+import re
+import tomllib
+from pathlib import Path
+from typing import get_args
+
+import pytest
+
+import calolab
+from calolab.reco import METHODS
+from calolab.settings import Settings
+from calolab.study.schema import Study
+
+DOCS = Path(__file__).parent.parent / "docs"
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
+
+
+def keys_of(annotation):
+    if isinstance(annotation, type) and issubclass(annotation, Settings):
+        annotation.model_rebuild()
+        for name, field in annotation.model_fields.items():
+            yield name
+            yield from keys_of(field.annotation)
+    for argument in get_args(annotation):
+        yield from keys_of(argument)
+
+
+def test_every_key_is_in_the_reference():
+    words = set(re.findall(r"\w+", (DOCS / "study-file.md").read_text()))
+    assert {key for model in (Study, *METHODS.values()) for key in keys_of(model)} - words == set()
+
+
+def test_the_smallest_study_runs(tmp_path, geant4):
+    study = tomllib.loads(blocks("study-file.md", "toml")[0])
+    sizes = {"train": 40, "test": 240, "electrons": 20}
+    changes = {f"samples.{name}.events": events for name, events in sizes.items()}
+    (entry,) = calolab.run(study, tmp_path, changes=changes, progress=False).results
+    assert [point.energy_gev for point in entry.points] == [1, 2, 4, 8]
+    assert entry.points[1].bias == pytest.approx(0, abs=0.01)
+
+
+def test_the_simulate_and_load_example_runs(tmp_path, monkeypatch, geant4):
+    monkeypatch.chdir(tmp_path)
+    (example,) = (block for block in blocks("commands.md", "python") if "calolab.simulate" in block)
+    names = {"calolab": calolab}
+    exec(example, names)
+    assert (len(names["light"]), len(names["fine"])) == (100, 10)
