@@ -4,9 +4,11 @@ import numpy as np
 
 from calolab.detector import Detector
 from calolab.events import (
+    CHANNELS,
     Batch,
     CellLayout,
     Grid,
+    Hits,
     Measured,
     Sample,
     Signals,
@@ -14,11 +16,13 @@ from calolab.events import (
     under_prefix,
 )
 from calolab.readout import Digitiser, Readout
+from calolab.reco import METHODS
 from calolab.streams import Streams
 from calolab.study.reading import read_table
 from calolab.transport import Beam, Simulator, Source, Transport
 
 STREAMS = Streams(1, "test")
+LAYOUT = CellLayout((Grid((-35, -35, 0), (10, 10, 20), (7, 7, 5)),))
 
 
 def preset_detector(name):
@@ -50,10 +54,33 @@ def read(detector, deposits, response=1.0, **settings):
     return digitiser.read(deposits, STREAMS)
 
 
+def method(kind, **settings):
+    return METHODS[kind].read({"method": kind, **settings})
+
+
 def sample_of(energy, behind=None, **values):
     """A sample with these per-event values and no hits; every channel's scale is 1."""
-    channels = [name for name in values if name not in ("rms", "zcog", "hcal")]
-    layout = CellLayout((Grid((0, 0, 0), (1, 1, 1), (1, 1, 1)),))
-    values = {"rms": np.zeros(len(energy)), "zcog": np.zeros(len(energy))} | values
+    scales = {name: 1.0 for name in values if name in CHANNELS}
     truth = {"energy": energy, "available": energy, "virtual_detector": behind}
-    return Sample(Measured(Signals(layout, dict.fromkeys(channels, 1.0)), values), truth)
+    return Sample(Measured(Signals(LAYOUT, scales), values), truth)
+
+
+def made_up_hits(counts, seed=0):
+    """Events with these numbers of hits, in random cells."""
+    rng = np.random.default_rng(seed)
+    cells = np.concatenate([np.sort(rng.permutation(245)[:count]) for count in counts])
+    columns = {
+        "cell": cells,
+        "cherenkov": rng.lognormal(4, 1.2, len(cells)).astype(np.float32),
+        "charged": rng.poisson(2, len(cells)).astype(np.float32),
+    }
+    return Hits(Signals(LAYOUT, {"cherenkov": 2.0, "charged": 0.5}), np.array(counts), columns)
+
+
+def sample_with_hits(hits):
+    """The true energy counts soft hits up to three times, as a non-compensating detector must."""
+    inside = hits.sums(hits.energy * (1 + 2 * np.exp(-hits.energy / 100)))
+    behind = np.random.default_rng(0).uniform(100, 3000, len(inside))
+    truth = {"energy": inside + behind, "available": inside + behind, "virtual_detector": behind}
+    values = hits.summary() | {"hcal": behind}
+    return Sample(Measured(hits.signals, values, lambda: hits.split(50)), truth)

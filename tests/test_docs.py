@@ -43,9 +43,13 @@ def test_the_smallest_study_runs(tmp_path, geant4):
     assert entry.points[1].bias == pytest.approx(0, abs=0.01)
 
 
-def test_the_simulate_and_load_example_runs(tmp_path, monkeypatch, geant4):
+def test_the_examples_from_simulate_to_export_run(tmp_path, monkeypatch, geant4):
     monkeypatch.chdir(tmp_path)
     (example,) = (block for block in blocks("commands.md", "python") if "calolab.simulate" in block)
     names = {"calolab": calolab}
     exec(example, names)
     assert (len(names["light"]), len(names["fine"])) == (100, 10)
+    (example,) = (block for block in blocks("commands.md", "python") if "calolab.train" in block)
+    exec(example, names)
+    assert len(names["found"].sigma) == 100
+    assert (tmp_path / "model.json").exists()

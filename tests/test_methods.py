@@ -2,16 +2,15 @@
 
 import numpy as np
 import pytest
-from helpers import sample_of
+from helpers import method, sample_of
 
 from calolab.errors import InputError
-from calolab.reco import METHODS, TruthModel
-
-LIGHT = ("scintillation", "cherenkov")
+from calolab.reco import Model, Task
 
 
-def method(kind, **settings):
-    return METHODS[kind].read({"method": kind, **settings})
+def fitted(kind, train, calibration=None, **settings):
+    task = Task(train, calibration or {})
+    return Model.train(method(kind, **settings), train.measured.signals.channels, task, {})
 
 
 def dual_samples(noise):
@@ -28,25 +27,27 @@ def dual_samples(noise):
 def test_sum_is_calibrated_through_the_origin_and_adds_the_hcal():
     energy = np.linspace(1e3, 1e4, 50)
     sample = sample_of(energy, energy / 4, cherenkov=0.6 * 0.75 * energy, hcal=energy / 4)
-    model = method("sum").fit(("cherenkov",), sample, {})
-    assert model.constants["c_c"].value == pytest.approx(0.6)
-    assert model.predict(sample.measured) == pytest.approx(energy)
-    uncorrected = method("sum", scale="electron").fit(("cherenkov",), sample, {})
-    assert uncorrected.predict(sample.measured) == pytest.approx(0.7 * energy)
+    model = fitted("sum", sample)
+    assert model.fit.constants["c_c"].value == pytest.approx(0.6)
+    assert model.predict(sample.measured).energy == pytest.approx(energy)
+    uncorrected = fitted("sum", sample, scale="electron")
+    assert uncorrected.predict(sample.measured).energy == pytest.approx(0.7 * energy)
 
 
 @pytest.mark.parametrize("k", ["anchored", "least-squares", 3])
 def test_dual_removes_the_em_fraction(k):
     samples = dual_samples(noise=0)
-    model = method("dual", k=k).fit(LIGHT, samples["hadrons"], samples)
-    assert [value.value for value in model.constants.values()] == pytest.approx([140, 32, 3])
-    assert model.predict(samples["hadrons"].measured) == pytest.approx(samples["hadrons"].target)
+    model = fitted("dual", samples["hadrons"], samples, k=k)
+    assert [value.value for value in model.fit.constants.values()] == pytest.approx([140, 32, 3])
+    assert model.predict(samples["hadrons"].measured).energy == pytest.approx(
+        samples["hadrons"].target
+    )
 
 
 def test_noise_flattens_least_squares_but_not_the_anchored_slope():
     samples = dual_samples(noise=0.05)
     anchored, flattened = (
-        method("dual", k=k).fit(LIGHT, samples["hadrons"], samples).constants["k"]
+        fitted("dual", samples["hadrons"], samples, k=k).fit.constants["k"]
         for k in ("anchored", "least-squares")
     )
     assert anchored.value == pytest.approx(3, abs=3 * anchored.error)
@@ -57,7 +58,7 @@ def test_noise_flattens_least_squares_but_not_the_anchored_slope():
 def test_dual_refuses_a_slope_that_is_undefined():
     electrons = dual_samples(0)["electrons"]
     with pytest.raises(InputError, match="cannot be told from 1"):
-        method("dual").fit(LIGHT, electrons, {"electrons": electrons, "hadrons": electrons})
+        fitted("dual", electrons, {"electrons": electrons, "hadrons": electrons})
 
 
 @pytest.mark.parametrize("observable", ["rms", "zcog"])
@@ -67,13 +68,13 @@ def test_shape_corrections_undo_a_response_that_depends_on_shape_and_energy(obse
     energy, x = rng.uniform(15e3, 1e5, 20_000), rng.uniform(5, 20, 20_000)
     behind = energy * rng.uniform(0, 0.9, 20_000)
     signal = (energy - behind) * (1.1 + 0.1 * np.log(energy / 1e5) - 0.03 * x)
-    sample = sample_of(energy, behind, cherenkov=signal, hcal=behind, **{observable: x})
-    model = method(observable, uses_truth=uses_truth).fit(("cherenkov",), sample, {})
-    assert isinstance(model, TruthModel) == uses_truth
-    assert hasattr(model, "predict") != uses_truth
-    found = (
-        model.predict_with_truth(sample.measured, energy)
-        if uses_truth
-        else model.predict(sample.measured)
-    )
-    assert np.quantile(np.abs(found / energy - 1), 0.9) < 0.01
+    values = {"cherenkov": signal, "hcal": behind, f"cherenkov.{observable}": x}
+    sample = sample_of(energy, behind, **values)
+    model = fitted(observable, sample, uses_truth=uses_truth)
+    if uses_truth:
+        found = model.predict_with_truth(sample.measured, energy)
+        with pytest.raises(InputError, match="uses the true energy"):
+            model.predict(sample.measured)
+    else:
+        found = model.predict(sample.measured)
+    assert np.quantile(np.abs(found.energy / energy - 1), 0.9) < 0.01

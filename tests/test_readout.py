@@ -105,8 +105,8 @@ def test_shapes_are_energy_weighted_and_empty_events_are_zero():
     columns = {"cell": np.array([0, 204, 7]), "energy": np.array([3.0, 1.0, 5.0])}
     summary = Hits(Signals(layout, {"energy": 1.0}), np.array([0, 2, 0, 1, 0]), columns).summary()
     assert summary["energy"].tolist() == [0, 4, 0, 5, 0]
-    assert summary["zcog"].tolist() == [0, 10, 0, 5, 0]
-    assert summary["rms"] == pytest.approx([0, np.sqrt((3 * 10**2 + 30**2) / 4), 0, 0, 0])
+    assert summary["energy.zcog"].tolist() == [0, 10, 0, 5, 0]
+    assert summary["energy.rms"] == pytest.approx([0, np.sqrt((3 * 10**2 + 30**2) / 4), 0, 0, 0])
 
 
 def test_shards_keep_empty_batches_and_leave_nothing_when_writing_fails(tmp_path):

@@ -20,12 +20,13 @@ pytestmark = pytest.mark.xdist_group("run")  # they share one simulated folder
 SMALL = {
     "title": "<script>alert('$x^')</script>",
     "beam.energy.uniform": ["1 GeV", "3 GeV"],
-    "samples.train.energy.uniform": ["0.5 GeV", "3.5 GeV"],
     "samples.train.events": 120,
     "samples.test.events": 240,
     "samples.electrons.events": 60,
     "samples.pions-10gev.events": 30,
     "methods.dual.readouts": ["homogeneous"],
+    "methods.hitnet": {"epochs": 2, "readouts": ["sampling"]},
+    "methods.weights.train_range": ["1 GeV", "3 GeV"],
     "analysis.range": ["1 GeV", "3 GeV"],
     "analysis.reference_energies": ["2 GeV"],
 }
@@ -65,7 +66,7 @@ def test_outputs_hold_sound_physics(finished):
     assert constants["e_c"] == pytest.approx(32.4, rel=0.02)
     assert constants["c_s"] == pytest.approx(121, rel=0.05)
     assert results["calibration"]["sampling"]["c_s"]["value"] == pytest.approx(12, rel=0.15)
-    assert len(results["results"]) == 11
+    assert len(results["results"]) == 16
     first = results["results"][0]
     assert (first["method"], first["channels"]) == ("sum", ["scintillation"])
     assert first["reference"][0]["resolution"]["value"] == pytest.approx(0.14, abs=0.04)
@@ -93,7 +94,7 @@ def test_one_worker_gives_the_same_bytes(finished, tmp_path):
 def test_an_unchanged_rerun_makes_nothing_and_restores_its_outputs(folder, no_geant4):
     before = stamps(folder, "")
     (folder / "report.html").unlink()
-    assert "dual (scintillation + cherenkov)" in str(run(folder))
+    assert "dual (scint+cher)" in str(run(folder))
     assert stamps(folder, "") == before
     assert (folder / "report.html").exists()
 
@@ -156,6 +157,45 @@ def test_load_gives_plain_energy_or_a_readout(finished, no_geant4):
     assert ak.max(ak.num(coarse.hits)) <= 16
 
 
+def test_learned_results_carry_their_cautions_and_comparisons(finished):
+    results = json.loads((finished / "results.json").read_text())["results"]
+    entries = {entry["name"]: entry for entry in results if entry["readout"] == "sampling"}
+    assert not entries["hitnet"]["converged"]
+    assert "not converged" in (finished / "report.html").read_text()
+    assert len(entries["hitnet"]["coverage"]) == len(entries["hitnet"]["points"])
+    assert any("edge flatters" in note for note in entries["weights"]["notes"])
+    assert not any("edge flatters" in note for note in entries["hitnet"]["notes"])
+    assert sum(entry["behind_best"] is None for entry in results) == 2
+
+
+def test_train_predict_and_fit_from_the_command_line(folder, cli, tmp_path):
+    def call(*arguments):
+        return cli(*arguments, cwd=tmp_path)
+
+    options = ["--readout", "sampling", "--channels", "scintillation", "--set", "epochs=2"]
+    assert call("train", folder, *options).returncode == 0
+    assert "exists" in call("train", folder, *options).stderr
+    assert "240 events" in call("predict", "model.safetensors", folder).stdout
+    assert "Resolution:" in call("fit", "predictions.csv", "--bin-width", "0.5GeV").stdout
+    refused = call("predict", "model.safetensors", folder, "--readout=homogeneous", "--overwrite")
+    assert refused.returncode == 2
+    assert "another readout" in refused.stderr
+
+
+def test_a_runs_models_predict_from_arrays_as_from_folders(folder):
+    (path,) = (folder / "models").glob("sampling.hitnet.*")
+    events = calolab.load(folder, readout="sampling")
+    from_folder = calolab.predict(path, folder, progress=False)
+    assert calolab.predict(path, events).energy == pytest.approx(from_folder.energy, rel=1e-4)
+    assert from_folder.true.tolist() == events.truth.energy.tolist()
+    with pytest.raises(InputError, match="another readout"):
+        calolab.predict(path, calolab.load(folder, readout="homogeneous", events=5))
+    with pytest.raises(InputError, match="hits with scintillation"):
+        calolab.predict(path, calolab.load(folder, events=5))
+    with pytest.raises(InputError, match="none is centred on"):
+        calolab.predict(path, ak.with_field(events, events.hits.x + 3, ("hits", "x")))
+
+
 def test_foreign_files_are_left_alone(tmp_path):
     (tmp_path / "results.csv").write_text("mine")
     with pytest.raises(InputError, match="did not write"):
@@ -166,7 +206,7 @@ def test_foreign_files_are_left_alone(tmp_path):
 def test_crilin_from_the_command_line_keeps_truth_apart(cli, tmp_path, geant4):
     (tmp_path / "mine.toml").write_text(cli("init", "crilin").stdout)
     changes = [
-        "samples.train={events = 150}",
+        "samples.train.events=150",
         "samples.test.events=40",
         "samples.electrons={events = 10, energy = '5 GeV'}",
         "beam.energy=20 GeV",
@@ -180,7 +220,7 @@ def test_crilin_from_the_command_line_keeps_truth_apart(cli, tmp_path, geant4):
     assert "%" not in answer.stdout.replace("16-84%", "")
     results = json.loads((tmp_path / "calolab-out/mine/results.json").read_text())
     assert results["calibration"]["crystals"]["yield_c"]["value"] == pytest.approx(28.8, rel=0.02)
-    assert [entry["uses_truth"] for entry in results["results"]] == [False] * 3 + [True] * 2
+    assert [entry["uses_truth"] for entry in results["results"]] == [False] * 6 + [True] * 2
 
 
 def test_bad_input_exits_with_2_and_writes_nothing(cli, tmp_path):

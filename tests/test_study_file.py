@@ -54,6 +54,7 @@ def test_equal_lengths_in_other_units_are_equal_floats(micrometres):
         ("pbwo4", "readouts.sampling.calibration_sample=test", "the sample that judges"),
         ("pbwo4", "readouts.<b>.channels=['energy']", "a name is a letter"),
         ("pbwo4", "samples.test.events=0", "samples.test.events"),
+        ("pbwo4", "methods.hitnet.epoch=3", "methods.hitnet.epoch: unknown key"),
         ("crilin", "methods.dual={}", "needs scintillation and cherenkov"),
         ("crilin", 'readouts.crystals.cell=["1 cm", "1 cm", "1 cm"]', "cells are physical"),
         ("crilin", "detector.materials.PCB.mixture={PCB = 1}", "contains itself"),
@@ -68,6 +69,7 @@ def test_bad_settings_are_named(preset, change, message):
 def test_samples_follow_the_beam_unless_they_say_otherwise():
     changed = study("pbwo4", 'beam.energy.discrete=["3 GeV"]', "beam.particle=proton")
     assert changed.source("test").beam.energy.limits == (3000, 3000)
+    assert changed.source("train").beam.energy.uniform == (1000, 3600)
     assert changed.source("electrons").beam.particle == "e-"
     assert changed.source("pions-10gev").beam.energy.limits == (10_000, 10_000)
 
@@ -78,3 +80,8 @@ def test_a_preset_is_an_ordinary_file_even_as_windows_saves_it(preset, tmp_path)
     path.write_text(calolab.init(preset), encoding="utf-8-sig", newline="\r\n")
     assert study(path) == study(preset)
     assert read_table(path) == tomllib.loads(calolab.init(preset))
+
+
+def test_a_learned_method_is_not_judged_on_its_discrete_training_energies():
+    with pytest.raises(InputError, match=r"methods\.weights: it would snap"):
+        study("pbwo4", "beam.energy=5 GeV", 'samples.train={energy = ["3 GeV", "5 GeV"]}')

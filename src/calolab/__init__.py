@@ -7,12 +7,26 @@ from calolab.errors import CalolabError, InputError
 
 if TYPE_CHECKING:
     from calolab.study.doctor import doctor
+    from calolab.study.models import export, load_model, predict, train
     from calolab.study.reading import init
     from calolab.study.run import run
     from calolab.study.samples import load, simulate
     from calolab.study.table import fit
 
-__all__ = ["CalolabError", "InputError", "doctor", "fit", "init", "load", "run", "simulate"]
+__all__ = [
+    "CalolabError",
+    "InputError",
+    "doctor",
+    "export",
+    "fit",
+    "init",
+    "load",
+    "load_model",
+    "predict",
+    "run",
+    "simulate",
+    "train",
+]
 
 # Imported on first use, so that `calolab --help` loads no numerical library.
 _MODULES = {
@@ -21,6 +35,7 @@ _MODULES = {
     "init": "reading",
     "load": "samples",
     "run": "run",
+    **dict.fromkeys(("export", "load_model", "predict", "train"), "models"),
     "simulate": "samples",
 }
 

@@ -6,6 +6,8 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option, Typer
 
 import calolab
+from calolab.cli import models
+from calolab.cli.models import Workers
 from calolab.study.reading import parse_changes
 
 app = Typer(
@@ -16,9 +18,9 @@ app = Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.add_typer(models.app)
 
 Study = Annotated[str, Argument(help="A preset (pbwo4, crilin) or a study file.")]
-Workers = Annotated[int | None, Option(help="Parallel workers. [default: all cores]")]
 Seed = Annotated[int | None, Option(help="Replaces the study's seed.")]
 Changes = Annotated[
     list[str] | None,

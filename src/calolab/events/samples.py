@@ -1,15 +1,18 @@
 """Samples of hits, and the view of one that holds no truth."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from calolab.errors import InputError
 from calolab.events.layout import CellLayout
 from calolab.events.record import Columns
 from calolab.events.shards import Shard, join
+
+_ENOUGH_HITS = 1_000_000
 
 
 def with_prefix(prefix: str, columns: Columns) -> Columns:
@@ -62,6 +65,35 @@ class Hits:
     def positions(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return self.signals.layout.centres(self.columns["cell"])
 
+    @cached_property
+    def calibrated(self) -> np.ndarray:
+        """A column for each channel, in MeV on the electron scale."""
+        scales = self.signals.scales.items()
+        return np.column_stack([self.columns[name] / np.float32(scale) for name, scale in scales])
+
+    @property
+    def indices(self) -> np.ndarray:
+        """Each hit's column, row and layer."""
+        return np.column_stack(self.signals.layout.indices(self.columns["cell"]))
+
+    def select(self, events: np.ndarray) -> "Hits":
+        """The events for which a mask is true."""
+        rows = np.repeat(events, self.counts)
+        columns = {name: values[rows] for name, values in self.columns.items()}
+        return Hits(self.signals, self.counts[events], columns)
+
+    def split(self, events: int) -> Iterator["Hits"]:
+        """In order, at most `events` at a time."""
+        stop = 0
+        for first in range(0, len(self.counts), events):
+            counts = self.counts[first : first + events]
+            start, stop = stop, stop + counts.sum()
+            yield Hits(self.signals, counts, {n: v[start:stop] for n, v in self.columns.items()})
+
+    def require_some(self) -> None:
+        if not self.energy.any():
+            raise InputError("the training events have no signal; check the threshold and the beam")
+
     def sums(self, values: np.ndarray) -> np.ndarray:
         """Each event's sum of a quantity given per hit."""
         sums = np.zeros(len(self.counts))
@@ -71,16 +103,17 @@ class Hits:
         return sums
 
     def summary(self) -> Columns:
-        """Per event: each channel's total, and the energy-weighted transverse RMS and depth."""
-        total = self.sums(self.energy)
-        norm = np.where(total > 0, total, 1.0)
+        """Per event and channel: the total, and the weighted transverse RMS and mean depth."""
         x, y, z = self.positions
-        mean_x, mean_y, zcog, mean_r2 = (
-            self.sums(self.energy * value) / norm for value in (x, y, z, x * x + y * y)
-        )
-        rms = np.sqrt(np.maximum(mean_r2 - mean_x**2 - mean_y**2, 0))
-        totals = {name: self.sums(self.columns[name]) for name in self.signals.channels}
-        return totals | {"rms": rms, "zcog": zcog}
+        moments, summary = (x, y, z, x * x + y * y), {}
+        for name in self.signals.channels:
+            total = summary[name] = self.sums(self.columns[name])
+            mean_x, mean_y, summary[f"{name}.zcog"], mean_r2 = (
+                self.sums(self.columns[name] * value) / np.where(total > 0, total, 1.0)
+                for value in moments
+            )
+            summary[f"{name}.rms"] = np.sqrt(np.maximum(mean_r2 - mean_x**2 - mean_y**2, 0))
+        return summary
 
 
 @dataclass(frozen=True)
@@ -92,10 +125,10 @@ class Measured:
 
     signals: Signals
     values: Columns
-    _shards: tuple[Shard, ...] = ()
+    batches: Callable[[], Iterable[Hits]] = tuple
 
     def __len__(self) -> int:
-        return len(self.values["rms"])
+        return len(self.values[self.signals.channels[0]])
 
     @property
     def has_hcal(self) -> bool:
@@ -105,14 +138,42 @@ class Measured:
     def hcal(self) -> np.ndarray:
         return self.values["hcal"] if self.has_hcal else np.zeros(len(self))
 
-    def energy(self, channel: str) -> np.ndarray:
-        """A channel's total in MeV on the electron scale."""
+    def energy(self, channel: str | None = None) -> np.ndarray:
+        """The total of a channel, by default the first, in MeV on the electron scale."""
+        channel = channel or self.signals.channels[0]
         return self.values[channel] / self.signals.scales[channel]
 
+    def shape(self, observable: str) -> np.ndarray:
+        """The first channel's "rms" or "zcog"."""
+        return self.values[f"{self.signals.channels[0]}.{observable}"]
+
     def hits(self) -> Iterator[Hits]:
-        for shard in self._shards:
-            for batch in shard.batches():
-                yield Hits(self.signals, batch.events["rows"], batch.rows)
+        """All events in order, a batch of bounded size at a time."""
+        for batch in self.batches():
+            yield Hits(self.signals, batch.counts, batch.columns)
+
+    def first_hits(self, events: int) -> Hits:
+        """The first `events` events, or fewer if that is enough hits to take scales from."""
+        parts: list[Hits] = []
+        for batch in self.hits():
+            parts.append(next(batch.split(events)))
+            events -= len(parts[-1].counts)
+            if not events or sum(part.counts.sum() for part in parts) > _ENOUGH_HITS:
+                break
+        counts = np.concatenate([part.counts for part in parts])
+        return Hits(self.signals, counts, join(part.columns for part in parts))
+
+    def select(self, events: np.ndarray) -> "Measured":
+        """The events for which a mask is true."""
+
+        def batches() -> Iterator[Hits]:
+            stop = 0
+            for batch in self.batches():
+                start, stop = stop, stop + len(batch.counts)
+                if events[start:stop].any():
+                    yield batch.select(events[start:stop])
+
+        return Measured(self.signals, {n: v[events] for n, v in self.values.items()}, batches)
 
 
 @dataclass(frozen=True)
@@ -126,8 +187,21 @@ class Sample:
     def read(cls, shards: tuple[Shard, ...]) -> "Sample":
         events = join(shard.events() for shard in shards)
         signals = Signals.from_json(shards[0].header())
-        measured = Measured(signals, under_prefix("measured", events), shards)
+
+        def batches() -> Iterator[Hits]:
+            for shard in shards:
+                for batch in shard.batches():
+                    yield Hits(signals, batch.events["rows"], batch.rows)
+
+        measured = Measured(signals, under_prefix("measured", events), batches)
         return cls(measured, under_prefix("truth", events))
+
+    def within(self, limits: tuple[float, float] | None) -> "Sample":
+        """The events with kinetic energies in this range, if there is one."""
+        if limits is None:
+            return self
+        kept = (self.truth["energy"] >= limits[0]) & (self.truth["energy"] <= limits[1])
+        return Sample(self.measured.select(kept), {n: v[kept] for n, v in self.truth.items()})
 
     @property
     def beam_energy(self) -> np.ndarray:

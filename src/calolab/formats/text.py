@@ -73,7 +73,9 @@ def _cells(row: list[str]) -> list[str]:
 def _is_filler(row: list[str]) -> bool:
     """Empty, a comment, or a rule of dashes."""
     text = "".join(row).strip()
-    return (text.startswith("#") and not _SPREADSHEET_ERROR.match(text)) or not text.strip("-=:+ \x1a")
+    return (text.startswith("#") and not _SPREADSHEET_ERROR.match(text)) or not text.strip(
+        "-=:+ \x1a"
+    )
 
 
 def _find_header(lines: list[str], wanted: Wanted) -> _Header:

@@ -1,10 +1,7 @@
 """Energy estimators, a module for each."""
 
-from calolab.reco.base import FEWEST_TO_FIT, Method, Model, TruthModel
-from calolab.reco.dual import Dual
-from calolab.reco.shape import Shape
-from calolab.reco.sum import Sum
+from calolab.reco.base import Method, Scale, Task
+from calolab.reco.methods import METHODS, as_method
+from calolab.reco.model import Model, Prediction
 
-METHODS: dict[str, type[Method]] = {"sum": Sum, "dual": Dual, "rms": Shape, "zcog": Shape}
-
-__all__ = ["FEWEST_TO_FIT", "METHODS", "Method", "Model", "TruthModel"]
+__all__ = ["METHODS", "Method", "Model", "Prediction", "Scale", "Task", "as_method"]

@@ -1,46 +1,76 @@
-"""What every method is: settings that `fit` a model, which `predict`s from measurements alone."""
+"""What every method is: settings that `fit` parameters, and `predict` from measurements alone."""
 
-from collections.abc import Mapping
-from typing import Annotated, Protocol, runtime_checkable
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
 from calolab.diagnostics import Diagnostic
-from calolab.events import Channel, Measured, Sample
+from calolab.events import Channel, Columns, Measured, Sample
 from calolab.resolution import Value
 from calolab.settings import Name, Settings
+from calolab.units import Energy
 
 FEWEST_TO_FIT = 20
+Scale = Literal["quick", "standard", "paper"]
+Tracker = Callable[[str, float], AbstractContextManager[Callable[[float], None]]]
 
 
-class Fitted(Protocol):
-    @property
-    def constants(self) -> dict[str, Value]: ...
-
-    @property
-    def diagnostic(self) -> Diagnostic | None: ...
+def untracked(description: str, total: float) -> AbstractContextManager[Callable[[float], None]]:
+    return nullcontext(lambda amount: None)
 
 
-class Model(Fitted, Protocol):
-    def predict(self, measured: Measured) -> np.ndarray:
-        """Each event's energy in MeV, the HCAL's included."""
-        ...
+@dataclass(frozen=True)
+class Task:
+    """What a method is fitted on. A long fit keeps its checkpoint in `folder`."""
+
+    train: Sample
+    calibration: Mapping[str, Sample] = field(default_factory=dict)
+    folder: Path | None = None
+    track: Tracker = untracked
 
 
-@runtime_checkable
-class TruthModel(Fitted, Protocol):
-    """A paper's recipe that data would not allow."""
+@dataclass(frozen=True)
+class Fit:
+    """The `parameters` are all that `predict` needs; the rest is for people."""
 
-    def predict_with_truth(self, measured: Measured, beam_energy: np.ndarray) -> np.ndarray: ...
+    parameters: Columns
+    constants: dict[str, Value] = field(default_factory=dict)
+    diagnostic: Diagnostic | None = None
+    converged: bool = True
+
+
+class Estimate(NamedTuple):
+    """Each event's energy in MeV, the HCAL's included; and its error, if the method gives one."""
+
+    energy: np.ndarray
+    sigma: np.ndarray | None = None
 
 
 class Method(Settings):
-    """`channels` and `readouts` default to all that the method can use."""
+    """`channels`, `readouts` and `scales` default to all that the method can use."""
+
+    learns: ClassVar[bool] = False  # flexible enough to learn the training spectrum itself
 
     method: str
     channels: Annotated[tuple[Channel, ...], Field(min_length=1)] | None = None
     readouts: tuple[Name, ...] | None = None
+    scales: tuple[Scale, ...] | None = None
+    train_range: tuple[Energy, Energy] | None = None
+
+    @property
+    def needs_truth(self) -> bool:
+        """True for a paper's recipe that data would not allow."""
+        return False
+
+    @property
+    def wants_margin(self) -> bool:
+        """Whether training beyond the judged energies does it any good."""
+        return not self.needs_truth
 
     def channel_sets(self, available: tuple[str, ...]) -> list[tuple[str, ...]]:
         """The channels of each result that this method gives for a readout."""
@@ -50,7 +80,14 @@ class Method(Settings):
         """The samples that `fit` needs besides the training one: their roles and their names."""
         return {}
 
-    def fit(
-        self, channels: tuple[str, ...], train: Sample, calibration: Mapping[str, Sample]
-    ) -> Model | TruthModel:
+    def fit(self, task: Task) -> Fit:
+        raise NotImplementedError
+
+    def predict(self, parameters: Columns, measured: Measured) -> Estimate:
+        """`measured` has just the fitted channels, with the scales that they were fitted with."""
+        raise NotImplementedError
+
+    def predict_with_truth(
+        self, parameters: Columns, measured: Measured, beam_energy: np.ndarray
+    ) -> Estimate:
         raise NotImplementedError

@@ -1,7 +1,5 @@
 """`dual`: E = (k S / e_s - C / e_c) / (k - 1), with S and C the two light totals."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -9,25 +7,14 @@ from pydantic import field_validator
 
 from calolab.diagnostics import Diagnostic, Panel, Series
 from calolab.errors import InputError
-from calolab.events import Measured, Sample
-from calolab.reco.base import Method
+from calolab.events import Columns, Measured, Sample
+from calolab.reco.base import Estimate, Fit, Method, Task
 from calolab.reco.sum import response
 from calolab.resolution import Value
 from calolab.settings import Name
 
 _LIGHT = ("scintillation", "cherenkov")
 _REPLICAS = 200
-
-
-@dataclass(frozen=True)
-class DualModel:
-    constants: dict[str, Value]
-    diagnostic: Diagnostic
-
-    def predict(self, measured: Measured) -> np.ndarray:
-        e_s, e_c, k = (self.constants[name].value for name in ("e_s", "e_c", "k"))
-        s, c = (measured.values[channel] for channel in _LIGHT)
-        return np.asarray((k * s / e_s - c / e_c) / (k - 1) + measured.hcal)
 
 
 class Dual(Method):
@@ -49,15 +36,14 @@ class Dual(Method):
 
     def channel_sets(self, available: tuple[str, ...]) -> list[tuple[str, ...]]:
         if self.channels and set(self.channels) != set(_LIGHT):
-            raise ValueError("dual readout uses scintillation and cherenkov")
+            raise InputError("dual readout uses scintillation and cherenkov")
         return [_LIGHT]
 
     def calibration_samples(self, electrons: str) -> dict[str, str]:
         return {"electrons": electrons, "hadrons": self.sample}
 
-    def fit(
-        self, channels: tuple[str, ...], train: Sample, calibration: Mapping[str, Sample]
-    ) -> DualModel:
+    def fit(self, task: Task) -> Fit:
+        calibration = task.calibration
         e_s, e_c = (response(calibration["electrons"], channel) for channel in _LIGHT)
         electrons, hadrons = _rows(calibration["electrons"]), _rows(calibration["hadrons"])
         rng = np.random.default_rng(0)
@@ -84,9 +70,14 @@ class Dual(Method):
             f"Cherenkov against scintillation light in the sample '{self.sample}'. "
             "Events on the line are given their true energy."
         )
-        return DualModel(
-            {"e_s": e_s, "e_c": e_c, "k": k}, Diagnostic(caption=caption, panels=[panel])
-        )
+        constants = {"e_s": e_s, "e_c": e_c, "k": k}
+        parameters = {name: np.array(constant.value) for name, constant in constants.items()}
+        return Fit(parameters, constants, Diagnostic(caption=caption, panels=[panel]))
+
+    def predict(self, parameters: Columns, measured: Measured) -> Estimate:
+        e_s, e_c, k = (parameters[name] for name in ("e_s", "e_c", "k"))
+        s, c = (measured.values[channel] for channel in _LIGHT)
+        return Estimate((k * s / e_s - c / e_c) / (k - 1) + measured.hcal)
 
     def _slope(self, electrons: np.ndarray, hadrons: np.ndarray) -> float:
         if not isinstance(self.k, str):

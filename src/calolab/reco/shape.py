@@ -4,18 +4,15 @@ The coefficients depend on energy. The CRILIN paper looks them up by the true be
 default looks them up by the reconstructed one, the HCAL's included.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Annotated, Self
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
 from calolab.diagnostics import Diagnostic, Panel, Series
 from calolab.errors import InputError
-from calolab.events import Measured, Sample
-from calolab.reco.base import FEWEST_TO_FIT, Method
-from calolab.resolution import Value
+from calolab.events import Columns, Measured
+from calolab.reco.base import FEWEST_TO_FIT, Estimate, Fit, Method, Task
 from calolab.units import GEV, Energy
 
 _AXES = {"rms": "transverse RMS [mm]", "zcog": "depth of the centre of gravity [mm]"}
@@ -24,49 +21,17 @@ _EVENTS_PER_INTERVAL, _EVENTS_PER_SLICE, _MOST_SLICES = 50, 12, 10
 _KNOTS = 12
 
 
-@dataclass(frozen=True)
-class _Lines:
+class _Lines(NamedTuple):
     """p0 and p1 at some energies. Beyond `limits`, x is held at them."""
 
-    observable: str
-    channel: str
     energies: np.ndarray
     coefficients: np.ndarray
     limits: np.ndarray
-    floor: float
+    floor: np.ndarray
 
     def response(self, x: np.ndarray, energy: np.ndarray) -> np.ndarray:
         p0, p1 = (np.interp(energy, self.energies, column) for column in self.coefficients.T)
         return np.asarray(np.maximum(p0 + p1 * x.clip(*self.limits), self.floor))
-
-    def corrected(self, measured: Measured, energy: np.ndarray) -> np.ndarray:
-        response = self.response(measured.values[self.observable], energy)
-        return np.asarray(measured.energy(self.channel) / response + measured.hcal)
-
-
-@dataclass(frozen=True)
-class _Correction:
-    lines: _Lines
-    diagnostic: Diagnostic
-
-    @property
-    def constants(self) -> dict[str, Value]:
-        return {}
-
-
-class ShapeModel(_Correction):
-    def predict(self, measured: Measured) -> np.ndarray:
-        energy = measured.energy(self.lines.channel) + measured.hcal
-        for _ in range(10):  # the coefficients change slowly, so this settles quickly
-            energy = self.lines.corrected(measured, energy)
-        return energy
-
-
-class TruthShapeModel(_Correction):
-    def predict_with_truth(self, measured: Measured, beam_energy: np.ndarray) -> np.ndarray:
-        knots = self.lines.energies
-        interval = np.searchsorted((knots[1:] + knots[:-1]) / 2, beam_energy)
-        return self.lines.corrected(measured, knots[interval])
 
 
 class Shape(Method):
@@ -81,19 +46,20 @@ class Shape(Method):
             raise ValueError("an interval is of true energy, so it needs uses_truth = true")
         return self
 
-    def channel_sets(self, available: tuple[str, ...]) -> list[tuple[str, ...]]:
-        if self.channels not in (None, available[:1]):
-            raise ValueError(f"shapes come from the readout's first channel, {available[0]}")
-        return [available[:1]]
+    @property
+    def needs_truth(self) -> bool:
+        return self.uses_truth
 
-    def fit(
-        self, channels: tuple[str, ...], train: Sample, calibration: Mapping[str, Sample]
-    ) -> ShapeModel | TruthShapeModel:
-        seen = train.measured.energy(channels[0])
+    def channel_sets(self, available: tuple[str, ...]) -> list[tuple[str, ...]]:
+        return [(channel,) for channel in self.channels or available[:1]]
+
+    def fit(self, task: Task) -> Fit:
+        train = task.train
+        seen = train.measured.energy()
         used = (train.target > _SHOWERING * train.beam_energy) & (seen > 0)
         if np.count_nonzero(used) < FEWEST_TO_FIT:
             raise InputError(f"fewer than {FEWEST_TO_FIT} training events leave a shower to fit")
-        x, energy = train.measured.values[self.method][used], train.beam_energy[used]
+        x, energy = train.measured.shape(self.method)[used], train.beam_energy[used]
         target, limits = train.target[used], np.quantile(x, (0.005, 0.995))
         ratio = seen[used] / target
         if self.uses_truth:
@@ -101,9 +67,25 @@ class Shape(Method):
         else:
             knots, coefficients = _smooth_lines(x.clip(*limits), ratio, energy, target)
         floor = np.quantile(ratio, 0.05)  # a line may cross zero where events are rare
-        lines = _Lines(self.method, channels[0], knots, coefficients, limits, float(floor))
-        model = TruthShapeModel if self.uses_truth else ShapeModel
-        return model(lines, _diagnostic(lines, x, ratio, energy))
+        lines = _Lines(knots, coefficients, limits, np.array(floor))
+        return Fit(lines._asdict(), diagnostic=_diagnostic(self.method, lines, x, ratio, energy))
+
+    def predict(self, parameters: Columns, measured: Measured) -> Estimate:
+        energy = measured.energy() + measured.hcal
+        for _ in range(10):  # the coefficients change slowly, so this settles quickly
+            energy = self._corrected(parameters, measured, energy)
+        return Estimate(energy)
+
+    def predict_with_truth(
+        self, parameters: Columns, measured: Measured, beam_energy: np.ndarray
+    ) -> Estimate:
+        knots = parameters["energies"]
+        interval = np.searchsorted((knots[1:] + knots[:-1]) / 2, beam_energy)
+        return Estimate(self._corrected(parameters, measured, knots[interval]))
+
+    def _corrected(self, parameters: Columns, measured: Measured, energy: np.ndarray) -> np.ndarray:
+        response = _Lines(**parameters).response(measured.shape(self.method), energy)
+        return np.asarray(measured.energy() / response + measured.hcal)
 
 
 def _lines_through_peaks(
@@ -138,7 +120,9 @@ def _smooth_lines(
     return knots, base + np.log(knots / high)[:, None] * trend
 
 
-def _diagnostic(lines: _Lines, x: np.ndarray, ratio: np.ndarray, energy: np.ndarray) -> Diagnostic:
+def _diagnostic(
+    observable: str, lines: _Lines, x: np.ndarray, ratio: np.ndarray, energy: np.ndarray
+) -> Diagnostic:
     panels, across = [], np.linspace(lines.limits[0], lines.limits[1])
     for levels in ((0.1, 0.3), (0.7, 0.9)):
         low, high = np.quantile(energy, levels)
@@ -147,7 +131,7 @@ def _diagnostic(lines: _Lines, x: np.ndarray, ratio: np.ndarray, energy: np.ndar
         panels.append(
             Panel(
                 title=f"{low / GEV:.3g} to {high / GEV:.3g} GeV",
-                x_label=_AXES[lines.observable],
+                x_label=_AXES[observable],
                 y_label="sum / true energy in the calorimeter",
                 cloud=(x[shown], ratio[shown]),
                 series=[Series(label="correction", x=across, y=line)],

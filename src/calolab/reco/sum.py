@@ -1,15 +1,13 @@
 """`sum`: one channel's total, divided by a constant."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from calolab.errors import InputError
-from calolab.events import Measured, Sample
+from calolab.events import Columns, Measured, Sample
 from calolab.events.record import SYMBOLS
-from calolab.reco.base import Method
+from calolab.reco.base import Estimate, Fit, Method, Task
 from calolab.resolution import Value, through_origin
 
 
@@ -21,30 +19,26 @@ def response(sample: Sample, channel: str) -> Value:
     return slope
 
 
-@dataclass(frozen=True)
-class SumModel:
-    channel: str
-    per_mev: float
-    constants: dict[str, Value]
-    diagnostic: None = None
-
-    def predict(self, measured: Measured) -> np.ndarray:
-        return np.asarray(measured.values[self.channel] / self.per_mev + measured.hcal)
-
-
 class Sum(Method):
     """Calibrated on the training beam, or left on the readout's electron `scale`."""
 
     scale: Literal["beam", "electron"] = "beam"
 
+    @property
+    def wants_margin(self) -> bool:
+        return False
+
     def channel_sets(self, available: tuple[str, ...]) -> list[tuple[str, ...]]:
         return [(channel,) for channel in self.channels or available]
 
-    def fit(
-        self, channels: tuple[str, ...], train: Sample, calibration: Mapping[str, Sample]
-    ) -> SumModel:
-        (channel,) = channels
+    def fit(self, task: Task) -> Fit:
+        ((channel, electron_scale),) = task.train.measured.signals.scales.items()
         if self.scale == "electron":
-            return SumModel(channel, train.measured.signals.scales[channel], {})
-        slope = response(train, channel)
-        return SumModel(channel, slope.value, {f"c_{SYMBOLS[channel]}": slope})
+            return Fit({"factor": np.array(1.0)})
+        slope = response(task.train, channel)
+        return Fit(
+            {"factor": np.array(electron_scale / slope.value)}, {f"c_{SYMBOLS[channel]}": slope}
+        )
+
+    def predict(self, parameters: Columns, measured: Measured) -> Estimate:
+        return Estimate(parameters["factor"] * measured.energy() + measured.hcal)

@@ -79,6 +79,22 @@ def linearity(entries: Sequence[Entry]) -> Figure:
     return figure
 
 
+def coverage(entry: Entry) -> Figure:
+    figure, (axes,) = grid(1, height=4.2)
+    bins = entry.coverage or []
+    for index, (name, gaussian) in enumerate((("one_sigma", 68.27), ("two_sigma", 95.45))):
+        shares = 100 * np.array([[*dict(getattr(b, name)).values()] for b in bins]).T
+        label = f"within {index + 1}$\\sigma$"
+        axes.errorbar(
+            [b.energy_gev for b in bins], shares[0], shares[1], label=label, **look(index)
+        )
+        axes.axhline(gaussian, color=look(index)["color"], lw=0.8)
+    _energy_axis(axes, [entry])
+    axes.set(ylabel="events [%]", ylim=(40, 102))
+    axes.legend(loc="lower right")
+    return figure
+
+
 def distributions(outcomes: Sequence[Outcome]) -> Figure:
     """Every bin of the first method that has any, with all methods overlaid."""
     points = next(outcome.entry.points for outcome in outcomes if outcome.entry.points)

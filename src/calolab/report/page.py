@@ -48,10 +48,18 @@ def _readout_plots(view: ReadoutView) -> Iterator[Plot]:
             partial(curves.distributions, view.outcomes),
         )
     for entry, _, _, diagnostic in view.outcomes:
+        name = f"method.{entry.name}.{'+'.join(entry.channels)}"
         if diagnostic:
-            title = f"Method {entry.name}" + (" (uses truth)" if entry.uses_truth else "")
-            draw = partial(panels.draw, diagnostic.panels)
-            yield Plot(f"method.{entry.name}", title, diagnostic.caption, draw)
+            title = f"Method {entry.label}" + (", uses truth" if entry.uses_truth else "")
+            yield Plot(name, title, diagnostic.caption, partial(panels.draw, diagnostic.panels))
+        if entry.coverage:
+            yield Plot(
+                f"{name}.coverage",
+                f"Coverage of {entry.name}'s errors",
+                "How often the true energy lies within the error given for the event. "
+                "The lines are a Gaussian's.",
+                partial(curves.coverage, entry),
+            )
     yield Plot(
         "calibration",
         "Calibration",
@@ -129,12 +137,12 @@ def write_report(
         scratch.write_text(page, encoding="utf-8")
 
 
-def _save(figure: Figure, stem: Path) -> str:
-    """Write both files, and return the PNG as base64."""
+def _save(figure: Figure, stem: Path) -> dict[str, Any]:
+    """Write both files; return the PNG as base64, and its width on the page."""
     with atomic(Path(f"{stem}.png")) as scratch:
         figure.savefig(scratch, format="png", dpi=130)
         image = scratch.read_bytes()
     figure.set_layout_engine("none")  # the layout is done, and it is most of the work
     with atomic(Path(f"{stem}.pdf")) as scratch:
         figure.savefig(scratch, format="pdf", dpi=200, metadata={"CreationDate": None})
-    return base64.b64encode(image).decode()
+    return {"data": base64.b64encode(image).decode(), "width": round(92 * figure.get_figwidth())}

@@ -60,8 +60,17 @@ def ranking(entries: Sequence[Entry], uses_truth: bool = False) -> Table:
         at = {r.energy_gev: r.resolution_linearised for r in entry.reference}
         rank = _NOTHING if uses_truth or math.isinf(entry.score) else str(place)
         cells = [_percent(at.get(energy)) for energy in energies]
-        rows.append([rank, entry.label, *cells, _percent(entry.worst_nonlinearity)])
-    header = ["#", "method", *(f"{energy:g} GeV" for energy in energies), "worst non-linearity"]
+        label = entry.label + ("" if entry.converged else ", not converged")
+        rows.append(
+            [rank, label, *cells, _percent(entry.behind_best), _percent(entry.worst_nonlinearity)]
+        )
+    header = [
+        "#",
+        "method",
+        *(f"{energy:g} GeV" for energy in energies),
+        "behind best",
+        "worst non-linearity",
+    ]
     return Table(header, rows, text_columns=2)
 
 

@@ -8,7 +8,7 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
 from calolab.diagnostics import Panel, Series
-from calolab.events import CellLayout, Hits, Sample
+from calolab.events import Hits, Sample
 from calolab.report import panels
 from calolab.report.style import grid
 from calolab.report.views import ReadoutView
@@ -27,15 +27,9 @@ def _first_hits(sample: Sample, events: int) -> Iterator[tuple[slice, Hits]]:
             return
 
 
-def _depths(layout: CellLayout) -> np.ndarray:
-    return np.concatenate(
-        [g.corner[2] + (np.arange(g.shape[2]) + 0.5) * g.pitch[2] for g in layout.grids]
-    )
-
-
 def profiles(view: ReadoutView) -> Figure:
     layout = view.test.measured.signals.layout
-    depths = _depths(layout)
+    depths = layout.layers[:, 2]
     between = (depths[1:] + depths[:-1]) / 2
     reach = np.hypot(*(layout.pitches * layout.shapes)[:, :2].max(axis=0))
     radii = np.linspace(0, reach, 2001)
@@ -78,7 +72,7 @@ def profiles(view: ReadoutView) -> Figure:
 def events(sample: Sample) -> Figure:
     """Of the first events, those with a middling, a large and a very large signal."""
     layout = sample.measured.signals.layout
-    signal = sample.measured.energy(sample.measured.signals.channels[0])[:_DISPLAY_EVENTS]
+    signal = sample.measured.energy()[:_DISPLAY_EVENTS]
     chosen = np.argsort(signal)[(np.array([0.5, 0.75, 0.97]) * len(signal)).astype(int)]
     figure, all_axes = grid(6, height=3.3)
     batches = list(_first_hits(sample, _DISPLAY_EVENTS))
@@ -88,7 +82,7 @@ def events(sample: Sample) -> Figure:
     for column, number in enumerate(chosen):
         span, hits = next(batch for batch in batches if number < batch[0].stop)
         own = hits.event == number - span.start
-        grids = np.searchsorted(layout.first_cells, hits.columns["cell"][own], side="right") - 1
+        grids = np.broadcast_to(layout.grid_of(hits.columns["cell"][own]), own.sum())
         centres, halves = np.transpose(hits.positions)[own], layout.pitches[grids] / 2
         for axes, view in zip(all_axes[column::3], ([2, 0], [0, 1]), strict=True):
             boxes, index = np.unique(

@@ -1,6 +1,7 @@
 """Width estimators, curve fits and linearity, on plain arrays."""
 
 from calolab.resolution.analysis import analyse, at_bin_energy
+from calolab.resolution.compare import against_best, coverage
 from calolab.resolution.linearity import through_origin
 from calolab.resolution.results import Curve, Entry, Point, Resolution, Result, Value
 from calolab.resolution.settings import Analysis
@@ -13,7 +14,9 @@ __all__ = [
     "Resolution",
     "Result",
     "Value",
+    "against_best",
     "analyse",
     "at_bin_energy",
+    "coverage",
     "through_origin",
 ]

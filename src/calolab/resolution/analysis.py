@@ -123,7 +123,9 @@ def _measure(
     to_slopes: np.ndarray,
     analysis: Analysis,
 ) -> tuple[list[Point], Replicated, Replicated | None]:
-    estimates = [estimate(s, analysis.estimator, seed) for seed, s in enumerate(samples)]
+    # Seeded by its events, a bin is resampled alike for every method.
+    seeds = [int(b.members[0]) for b in bins]
+    estimates = [estimate(s, analysis.estimator, n) for s, n in zip(samples, seeds, strict=True)]
     centres, widths, deviations = map(np.array, zip(*estimates, strict=True))
     response = Replicated(centres / energy, deviations[:, 0] / energy[:, None])
     width = Replicated(widths / energy, deviations[:, 1] / energy[:, None])

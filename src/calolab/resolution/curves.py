@@ -69,4 +69,5 @@ def fit_curve(
         chi2=chi2,
         ndf=ndf,
         error_scale=scale,
+        replicas=shifts.tolist(),
     )

@@ -3,9 +3,11 @@
 import math
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from calolab.resolution.settings import TERMS
+
+_SHORT = {"energy": "energy", "scintillation": "scint", "cherenkov": "cher", "charged": "charged"}
 
 
 class Result(BaseModel):
@@ -57,6 +59,8 @@ class Curve(Result):
     chi2: float
     ndf: int
     error_scale: float
+    # Bootstrap shifts of the squares, a row for each term; not stored.
+    replicas: list[list[float]] = Field(default=[], exclude=True, repr=False)
 
     def at(self, energy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The resolution and its error."""
@@ -118,6 +122,23 @@ class Resolution(Result):
         values = [r.resolution_linearised.value for r in self.reference if r.resolution_linearised]
         return math.prod(values) ** (1 / len(values)) if values else math.inf
 
+    @property
+    def score_replicas(self) -> list[float]:
+        """The score's relative shift in each bootstrap replica."""
+        if not (self.fit_linearised and self.fit_linearised.replicas):
+            return []
+        energy = np.array([reference.energy_gev for reference in self.reference])
+        squares = self.fit_linearised.at(energy)[0][:, None] ** 2
+        return list(np.mean(term_shapes(energy) @ self.fit_linearised.replicas / (2 * squares), 0))
+
+
+class Coverage(Result):
+    """The shares of a bin's events whose true energy is within their own estimated error."""
+
+    energy_gev: float
+    one_sigma: Value
+    two_sigma: Value
+
 
 class Entry(Resolution):
     """The resolution of one method on one readout. `name` is the study's own for the method."""
@@ -130,7 +151,11 @@ class Entry(Resolution):
     sample: str
     scan: dict[str, str] = {}
     constants: dict[str, Value] = {}
+    converged: bool = True
+    behind_best: Value | None = None
+    coverage: list[Coverage] | None = None
 
     @property
     def label(self) -> str:
-        return f"{self.name} ({' + '.join(self.channels)})" if self.channels else self.name
+        channels = self.channels if len(self.channels) < 2 else [_SHORT[c] for c in self.channels]
+        return f"{self.name} ({'+'.join(channels)})" if channels else self.name

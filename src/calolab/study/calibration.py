@@ -5,18 +5,17 @@ import numpy as np
 from calolab.events import Sample
 from calolab.events.record import SYMBOLS
 from calolab.resolution import Analysis, Entry, Value, analyse, through_origin
-from calolab.study.hits import ReadOut
 from calolab.units import GEV
 
 _EVENTS_PER_BIN, _MOST_BINS = 60, 10
 
 
-def constants(hits: ReadOut, electrons: str) -> dict[str, Value]:
+def constants(scale: dict[str, Value], electrons: Sample, beam: Sample) -> dict[str, Value]:
     """Per channel: the expected `yield`, and the read-out signal of electrons (e) and beam (c)."""
     table = {}
-    for channel, expected in hits.scale.items():
+    for channel, expected in scale.items():
         table[f"yield_{SYMBOLS[channel]}"] = expected
-        for letter, sample in (("e", hits.samples[electrons]), ("c", hits.samples["train"])):
+        for letter, sample in (("e", electrons), ("c", beam)):
             slope = through_origin(sample.target, sample.measured.values[channel])
             table[f"{letter}_{SYMBOLS[channel]}"] = slope
     return table

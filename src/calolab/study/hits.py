@@ -17,11 +17,12 @@ from calolab.study.workspace import Workspace, fingerprint
 
 @dataclass(frozen=True)
 class ReadOut:
-    """One readout's samples, the keys that they are stored under, and its electron scale."""
+    """One readout's samples and its electron scale; the keys of their hits and of their showers."""
 
     samples: dict[str, Sample]
-    keys: dict[str, Any]
     scale: dict[str, Value]
+    keys: dict[str, Any]
+    showers: dict[str, str]
 
 
 def _determinants(study: Study, readout: Readout) -> list[Any]:
@@ -83,4 +84,7 @@ def read_out(
         with executor.track(f"Reading out {name}", sum(len(s) for _, s, _ in missing)) as advance:
             executor.map(write, missing)
     samples = {sample: Sample.read(shards) for sample, shards in hits.items()}
-    return ReadOut(samples, {sample: key_of(shards) for sample, shards in hits.items()}, scale)
+    keys = {sample: key_of(shards) for sample, shards in hits.items()}
+    return ReadOut(
+        samples, scale, keys, {s: shards[0].folder.name for s, shards in deposits.items()}
+    )

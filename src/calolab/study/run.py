@@ -7,20 +7,23 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, get_args
 
+from calolab.errors import InputError
 from calolab.files import write_json
+from calolab.reco import Scale
 from calolab.report.views import ReadoutView
+from calolab.resolution import against_best
 from calolab.study import calibration
 from calolab.study.executor import Executor
 from calolab.study.hits import read_out
 from calolab.study.methods import reconstruct
 from calolab.study.reading import StudySource, name_of, read_table
 from calolab.study.results import Results
-from calolab.study.samples import record_samples
-from calolab.study.schema import Job, Scale, Study, require_known
+from calolab.study.schema import Job, Study, require_known
 from calolab.study.showers import Shards, geant4_version, simulate_samples
+from calolab.study.stored import record_samples
 from calolab.study.workspace import Workspace, fingerprint
 
-_LIBRARIES = ("calolab", "numpy", "scipy", "numba", "pyarrow", "matplotlib")
+_LIBRARIES = ("calolab", "numpy", "scipy", "numba", "pyarrow", "torch", "matplotlib")
 
 
 def run(
@@ -43,7 +46,7 @@ def run(
     table = read_table(study, changes, seed)
     settings = Study.read(table)
     require_known("scale", scale, get_args(Scale))
-    jobs = _chosen(settings.jobs(), only)
+    jobs = _chosen(settings.jobs(), only, scale)
     needed = {"train", "test", *(name for job in jobs for name in job.calibration.values())}
     needed |= {settings.readouts[job.readout].calibration_sample for job in jobs}
     counts = {name: settings.events(name, scale) for name in settings.samples if name in needed}
@@ -71,13 +74,18 @@ def run(
     return results.model_copy(update={"report": workspace.folder / "report.html"})
 
 
-def _chosen(jobs: list[Job], only: Iterable[str] | str) -> list[Job]:
-    names = [name.strip() for name in only.split(",")] if isinstance(only, str) else list(only)
-    for name in filter(None, names):
-        require_known(
-            "method in this study", name, {n for j in jobs for n in (j.name, j.method.method)}
-        )
-    return [job for job in jobs if not any(names) or {job.name, job.method.method} & set(names)]
+def _chosen(jobs: list[Job], only: Iterable[str] | str, scale: str) -> list[Job]:
+    names = set(only.replace(",", " ").split() if isinstance(only, str) else only)
+    at_scale = [job for job in jobs if scale in (job.method.scales or [scale])]
+    for name in sorted(names):
+        require_known("method", name, {n for job in jobs for n in (job.name, job.method.method)})
+        if not any(name in (job.name, job.method.method) for job in at_scale):
+            raise InputError(
+                f"the study does not run {name} at the scale '{scale}'; see its scales"
+            )
+    if not at_scale:
+        raise InputError(f"the study runs no method at the scale '{scale}'")
+    return [job for job in at_scale if not names or {job.name, job.method.method} & names]
 
 
 def _make_report(
@@ -94,16 +102,26 @@ def _make_report(
     views = []
     for name in dict.fromkeys(job.readout for job in jobs):
         hits = read_out(study, name, deposits, workspace, executor)
-        own = [reconstruct(j, hits, study.analysis, workspace) for j in jobs if j.readout == name]
+        own = []
+        for job in (job for job in jobs if job.readout == name):
+            model, outcome = reconstruct(job, hits, study.analysis, workspace, executor)
+            own.append(outcome)
+            if not job.method.needs_truth:
+                model.save(
+                    stage / "models" / f"{name}.{job.name}.{'+'.join(job.channels)}.safetensors"
+                )
+        compared = against_best([outcome.entry for outcome in own])
+        own = [outcome._replace(entry=entry) for outcome, entry in zip(own, compared, strict=True)]
         electrons = study.readouts[name].calibration_sample
-        constants = calibration.constants(hits, electrons)
+        train = hits.samples["train"].within(study.judged_range)
+        constants = calibration.constants(hits.scale, hits.samples[electrons], train)
         constants |= next(
             ({"k": o.entry.constants["k"]} for o in own if o.entry.method == "dual"), {}
         )
         resolution = calibration.electron_resolution(
             name, electrons, hits.samples[electrons], study.analysis
         )
-        samples = (hits.samples[sample] for sample in ("train", "test", electrons))
+        samples = (train, hits.samples["test"], hits.samples[electrons])
         views.append(ReadoutView(name, own, constants, resolution, *samples))
     results = Results(
         title=study.title,

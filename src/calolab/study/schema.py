@@ -2,23 +2,23 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Annotated, Any, Literal, NamedTuple, Self, get_args
+from typing import Annotated, Any, NamedTuple, Self, get_args
 
 from pydantic import BeforeValidator, Field, SerializeAsAny, field_validator, model_validator
 
 from calolab.detector import Detector
 from calolab.errors import InputError, suggest
 from calolab.readout import Readout
-from calolab.reco import METHODS, Method
+from calolab.reco import Method, Scale, as_method
 from calolab.resolution import Analysis
 from calolab.settings import Name, Settings
 from calolab.streams import Streams
-from calolab.transport import Beam, Source, Transport
+from calolab.transport import Beam, Source, Spectrum, Transport
 
-Scale = Literal["quick", "standard", "paper"]
 MAX_EVENTS = 100_000_000
 MAIN_BEAM = "beam"  # the sample that `simulate` makes
 
+Factor = Annotated[float, Field(ge=1, le=100)]
 _HADRONS = {"quick": 2000, "standard": 12_000, "paper": 100_000}
 _DEFAULT_SAMPLES: dict[str, dict[str, Any]] = {
     "train": {"events": _HADRONS},
@@ -31,6 +31,17 @@ class SampleSettings(Beam):
     """A beam, and how many of its events each scale takes."""
 
     events: dict[Scale, Annotated[int, Field(ge=1, le=MAX_EVENTS)]]
+    widen: tuple[Factor, Factor] | None = None
+
+    @property
+    def spectrum(self) -> Spectrum:
+        """With `widen`, a continuous one: the lowest energy divided, the highest multiplied."""
+        if self.widen is None:
+            return self.energy
+        (low, high), (below, above) = self.energy.limits, self.widen
+        form = "log_uniform" if self.energy.log_uniform else "uniform"
+        limits = (round(low / below, 6), round(high * above, 6))
+        return self.energy.model_copy(update={"discrete": None, form: limits})
 
     @field_validator("events", mode="before")
     @classmethod
@@ -46,14 +57,6 @@ class Job(NamedTuple):
     method: Method
     channels: tuple[str, ...]
     calibration: dict[str, str]
-
-
-def _as_method(table: Any) -> Any:
-    if not isinstance(table, dict):
-        return table
-    if (kind := str(table["method"])) not in METHODS:
-        raise ValueError(f"unknown method '{kind}'; {suggest(kind, METHODS)}")
-    return METHODS[kind].model_validate(table)
 
 
 @contextmanager
@@ -74,7 +77,7 @@ class Study(Settings):
     beam: Beam
     samples: dict[Name, SampleSettings]
     readouts: Annotated[dict[Name, Readout], Field(min_length=1)]
-    methods: dict[Name, Annotated[SerializeAsAny[Method], BeforeValidator(_as_method)]]
+    methods: dict[Name, Annotated[SerializeAsAny[Method], BeforeValidator(as_method)]]
     analysis: Analysis = Analysis()
 
     @model_validator(mode="before")
@@ -85,6 +88,8 @@ class Study(Settings):
         table = {**defaults, "samples": {}, **table}
         beam, samples, methods = table.get("beam"), table["samples"], table["methods"]
         if isinstance(beam, dict) and isinstance(samples, dict):
+            if isinstance(train := samples.get("train", {}), dict) and "energy" not in train:
+                samples = samples | {"train": {"widen": [3, 1.2]} | train}
             table["samples"] = {
                 name: _over(beam | _DEFAULT_SAMPLES.get(name, {}), own)
                 for name, own in (_DEFAULT_SAMPLES | samples).items()
@@ -107,15 +112,25 @@ class Study(Settings):
         self.jobs()
         return self
 
+    @property
+    def judged_range(self) -> tuple[float, float] | None:
+        """The test sample's range of energies, if it is continuous and within the training's."""
+        train, test = (self.samples[name].spectrum for name in ("train", "test"))
+        within = train.limits[0] <= test.limits[0] and test.limits[1] <= train.limits[1]
+        return test.limits if within and not (test.discrete or train.discrete) else None
+
     def jobs(self) -> list[Job]:
         """A method runs on each readout that has its channels, and must find one."""
         jobs = []
         for name, method in self.methods.items():
             with _at(f"methods.{name}"):
-                jobs += self._jobs_of(name, method)
+                if not (method.train_range or method.wants_margin):
+                    method = method.model_copy(update={"train_range": self.judged_range})
+                jobs += self.jobs_of(name, method)
+                self._require_unseen_energies(method)
         return sorted(jobs, key=lambda job: list(self.readouts).index(job.readout))
 
-    def _jobs_of(self, name: str, method: Method) -> list[Job]:
+    def jobs_of(self, name: str, method: Method) -> list[Job]:
         jobs = []
         for readout_name in method.readouts or self.readouts:
             require_known("readout", readout_name, self.readouts)
@@ -127,20 +142,30 @@ class Study(Settings):
                 if set(channels) <= set(readout.channels):
                     jobs.append(Job(readout_name, name, method, channels, calibration))
                 elif method.readouts or len(self.readouts) == 1:
-                    raise ValueError(f"needs {' and '.join(channels)} in readouts.{readout_name}")
+                    raise InputError(f"needs {' and '.join(channels)} in readouts.{readout_name}")
         if not jobs:
             raise ValueError("no readout has the channels that it needs")
         return jobs
 
+    def _require_unseen_energies(self, method: Method) -> None:
+        trained, judged = (set(self.samples[s].spectrum.discrete or ()) for s in ("train", "test"))
+        if method.learns and trained & judged:
+            raise ValueError(
+                "it would snap to the discrete energies that it is both trained and judged on, "
+                "and show almost no width; give samples.train a continuous spectrum"
+            )
+
     def _require_calibration(self, sample: str) -> None:
         require_known("sample", sample, self.samples)
         if sample == "test":
-            raise ValueError("it cannot be calibrated on the sample that judges it")
+            raise InputError("it cannot be calibrated on the sample that judges it")
 
     def source(self, sample: str) -> Source:
         require_known("sample", sample, [MAIN_BEAM, *self.samples])
-        own = self.samples.get(sample, self.beam)
-        beam = Beam.model_construct(**{key: getattr(own, key) for key in Beam.model_fields})
+        beam = self.beam
+        if own := self.samples.get(sample):
+            keys = {key: getattr(own, key) for key in Beam.model_fields}
+            beam = beam.model_copy(update=keys | {"energy": own.spectrum})
         return Source(beam, Streams(self.seed, sample))
 
     def events(self, sample: str, scale: str) -> int:

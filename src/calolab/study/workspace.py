@@ -11,7 +11,7 @@ from calolab.files import atomic, digest, write_json
 
 FORMAT_VERSION = 1
 MANIFEST = "calolab.json"
-_OUR_NAMES = (MANIFEST, "stages", "figures", "report.html", "results.json", "results.csv")
+_OUR_NAMES = (MANIFEST, "stages", "figures", "models", "report.html", "results.json", "results.csv")
 
 
 @cache

@@ -1,6 +1,6 @@
 """Finds Geant4, runs the bridge, and turns its steps into deposits."""
 
-from calolab.transport.beam import Beam
+from calolab.transport.beam import Beam, Spectrum
 from calolab.transport.geant4 import Geant4, find_geant4, require_geant4
 from calolab.transport.simulation import Simulator, Source, Transport, determinants
 
@@ -9,6 +9,7 @@ __all__ = [
     "Geant4",
     "Simulator",
     "Source",
+    "Spectrum",
     "Transport",
     "determinants",
     "find_geant4",

@@ -1,0 +1,1 @@
+"""The neural networks, and the one loop that trains them."""

@@ -1,0 +1,81 @@
+"""What the training loop asks of a network."""
+
+from itertools import pairwise
+from typing import ClassVar, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from calolab.reco.networks.geometry import Input
+from calolab.reco.networks.ragged import Ragged
+
+
+class Features(NamedTuple):
+    """What a network makes of its input before any trained weight: rows per hit, and per event."""
+
+    hits: tuple[Tensor, ...]
+    events: Tensor
+
+
+class Truth(NamedTuple):
+    """In MeV: the beam's energy, and the part of it that the hits have to account for."""
+
+    beam: Tensor
+    target: Tensor
+
+
+class Network(nn.Module):
+    """`forward` gives a row per event: the energy in MeV without the HCAL's, and maybe an error."""
+
+    gives_sigma: ClassVar[bool] = False
+    half_precision_pays: ClassVar[bool] = False
+    gradient_limit: ClassVar[float | None] = None
+    batch: int
+    epochs: int
+
+    def adapt(self, sample: Input, truth: Truth) -> None:
+        """Take the scales of inputs and output from some training events."""
+        raise NotImplementedError
+
+    def features(self, given: Input) -> Features:
+        raise NotImplementedError
+
+    def forward(self, features: Features, ragged: Ragged) -> Tensor:
+        raise NotImplementedError
+
+    def losses(self, output: Tensor, features: Features, truth: Truth) -> tuple[Tensor, Tensor]:
+        """Per event: what is minimised, and the part of it that judges an epoch."""
+        raise NotImplementedError
+
+    def finish(self, output: Tensor, features: Features, truth: Truth, unseen: int) -> None:
+        """Calibrate once training is over. The first `unseen` events were not trained on."""
+
+
+class Standardise(nn.Module):
+    """Takes off a sample's mean and divides by its spread."""
+
+    mean: Tensor
+    spread: Tensor
+
+    def __init__(self, columns: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(columns))
+        self.register_buffer("spread", torch.ones(columns))
+
+    def adapt(self, values: Tensor) -> None:
+        spread = values.float().std(0, correction=0)
+        self.mean.copy_(values.float().mean(0))
+        self.spread.copy_(torch.where(spread > 1e-4, spread, 1.0))
+
+    def forward(self, values: Tensor) -> Tensor:
+        return (values - self.mean) / self.spread
+
+
+def dense(
+    *widths: int, dropout: float = 0.0, activation: type[nn.Module] = nn.ReLU
+) -> nn.Sequential:
+    """Linear layers, with an activation (and dropout) between each two."""
+    layers: list[nn.Module] = []
+    for inputs, outputs in pairwise(widths):
+        layers += [nn.Linear(inputs, outputs), activation(), nn.Dropout(dropout)]
+    return nn.Sequential(*layers[:-2])

@@ -1,0 +1,136 @@
+"""`resnet3d`: the PbWO4 paper's ResNet-10 on the grid of cells.
+
+Most of a dense network's time goes into its first convolution, on a grid that is nearly empty.
+Here that layer works on the hits alone, with the same result.
+"""
+
+import math
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import huber_loss, relu
+
+from calolab.errors import InputError
+from calolab.events import Signals
+from calolab.reco.networks.geometry import Input
+from calolab.reco.networks.network import Features, Network, Truth
+from calolab.reco.networks.ragged import OneEvent, Ragged
+from calolab.reco.recipes import ResNet3d
+from calolab.units import GEV
+
+MAX_VOXELS = 256**3
+
+
+class Block(nn.Module):
+    def __init__(self, inputs: int, outputs: int, stride: int) -> None:
+        super().__init__()
+        self.residual = nn.Sequential(
+            nn.Conv3d(inputs, outputs, 3, stride, 1, bias=False),
+            nn.BatchNorm3d(outputs),
+            nn.ReLU(inplace=True),
+            nn.Conv3d(outputs, outputs, 3, 1, 1, bias=False),
+            nn.BatchNorm3d(outputs),
+        )
+        self.shortcut = nn.Sequential()
+        if stride > 1 or inputs != outputs:
+            self.shortcut.extend(
+                [nn.Conv3d(inputs, outputs, 1, stride, bias=False), nn.BatchNorm3d(outputs)]
+            )
+
+    def forward(self, grid: Tensor) -> Tensor:
+        return relu(self.residual(grid) + self.shortcut(grid))
+
+
+class Net(Network):
+    half_precision_pays: ClassVar[bool] = True
+    unit: Tensor
+
+    def __init__(self, recipe: ResNet3d, signals: Signals, hits_per_event: float) -> None:
+        super().__init__()
+        self.batch, self.epochs = recipe.batch or 16, recipe.epochs or 100
+        self.merge, self.delta = recipe.merge, recipe.delta / GEV
+        self.shape = tuple(math.ceil(side / recipe.merge) for side in signals.layout.shape)
+        if math.prod(self.shape) > MAX_VOXELS:
+            raise InputError(f"a grid of {self.shape} cells is too large; raise merge")
+        (stem, pool, *strides), widths, channels = (
+            recipe.strides,
+            recipe.widths,
+            len(signals.channels),
+        )
+        self.stem = nn.Conv3d(
+            channels, widths[0], recipe.kernel, stem, recipe.kernel // 2, bias=False
+        )
+        self.body = nn.Sequential(
+            nn.BatchNorm3d(widths[0]),
+            nn.MaxPool3d(3, pool, 1) if pool > 1 else nn.Identity(),
+            nn.ReLU(),  # the same as before the pooling, on far fewer voxels
+            *map(Block, (widths[0], *widths), widths, strides),
+        )
+        self.dropout, self.last = nn.Dropout(recipe.dropout), nn.Linear(widths[-1] + channels, 1)
+        self.register_buffer("unit", torch.ones(()))
+
+    def adapt(self, sample: Input, truth: Truth) -> None:
+        """The last layer starts as the calibrated sum: at the paper's rate it would take long."""
+        total = sample.ragged.sum(sample.energies)[:, 0]
+        self.unit.copy_(truth.target.mean())
+        nn.init.zeros_(self.last.weight)
+        nn.init.zeros_(self.last.bias)
+        self.last.weight[0, -sample.energies.shape[1]] = total @ truth.target / (total @ total)
+
+    def features(self, given: Input) -> Features:
+        energies = given.energies / self.unit
+        return Features(
+            ((given.cells // self.merge).int(), 100 * energies), given.ragged.sum(energies)
+        )
+
+    def dense_stem(self, cells: Tensor, values: Tensor, ragged: Ragged) -> Tensor:
+        voxel, events = ragged.event, ragged.counts.shape[0]
+        for axis, side in enumerate(self.shape):
+            voxel = voxel * side + cells[:, axis]
+        grid = values.new_zeros(events * math.prod(self.shape), values.shape[1])
+        grid = grid.scatter_add(0, voxel[:, None].expand_as(values), values)
+        output: Tensor = self.stem(
+            grid.view(events, *self.shape, -1).permute(0, 4, 1, 2, 3).contiguous()
+        )
+        return output
+
+    def sparse_stem(self, cells: Tensor, values: Tensor, ragged: Ragged) -> Tensor:
+        """A sparse matrix, of output voxels by taps and channels, times the kernel."""
+        kernel, stride, channels = self.stem.kernel_size[0], self.stem.stride[0], values.shape[1]
+        sides = [(side + kernel // 2 * 2 - kernel) // stride + 1 for side in self.shape]
+        hit, column = values.nonzero().unbind(1)
+        value, row = values[hit, column], ragged.event[hit]
+        steps = torch.arange(math.ceil(kernel / stride), device=cells.device)
+        for axis, side in enumerate(sides):
+            padded = cells[hit, axis, None] + kernel // 2
+            out, tap = padded // stride - steps, padded % stride + stride * steps
+            kept, step = ((tap < kernel) & (out >= 0) & (out < side)).nonzero().unbind(1)
+            row, column = (
+                row[kept] * side + out[kept, step],
+                column[kept] * kernel + tap[kept, step],
+            )
+            hit, value = hit[kept], value[kept]
+        size = (len(ragged.sizes) * math.prod(sides), channels * kernel**3)
+        matrix = torch.sparse_coo_tensor(
+            torch.stack([row, column]), value, size, check_invariants=False
+        )
+        with torch.autocast(cells.device.type, enabled=False):
+            output: Tensor = torch.sparse.mm(matrix, self.stem.weight.flatten(1).T.contiguous())
+        if torch.is_autocast_enabled(cells.device.type):
+            output = output.to(torch.get_autocast_dtype(cells.device.type))
+        return output.view(len(ragged.sizes), *sides, -1).permute(0, 4, 1, 2, 3)
+
+    def forward(self, features: Features, ragged: Ragged) -> Tensor:
+        cells, values = features.hits
+        stem = self.dense_stem if isinstance(ragged, OneEvent) else self.sparse_stem
+        pooled = self.body(stem(cells.long(), values, ragged)).float().mean((2, 3, 4))
+        with torch.autocast(cells.device.type, enabled=False):
+            output: Tensor = self.last(torch.cat([self.dropout(pooled), features.events], 1))
+        return self.unit * output
+
+    def losses(self, output: Tensor, features: Features, truth: Truth) -> tuple[Tensor, Tensor]:
+        loss = huber_loss(
+            output[:, 0] / GEV, truth.target / GEV, reduction="none", delta=self.delta
+        )
+        return loss, loss

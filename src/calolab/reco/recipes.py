@@ -1,0 +1,97 @@
+"""The networks' settings, with each paper's recipe as the default. This imports no PyTorch."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
+
+from pydantic import Field
+
+from calolab.events import Columns, Measured, Signals
+from calolab.reco.base import Estimate, Fit, Method, Task
+from calolab.units import GEV, Energy
+
+if TYPE_CHECKING:
+    from calolab.reco.networks.network import Network
+
+Count = Annotated[int, Field(ge=1, le=100_000)]
+Width = Annotated[int, Field(ge=1, le=2048)]
+Stride = Annotated[int, Field(ge=1, le=16)]
+Share = Annotated[float, Field(ge=0, lt=1)]
+Rate = Annotated[float, Field(gt=0, le=1)]
+Schedule = Literal["constant", "plateau", "cosine"]
+
+
+class Recipe(Method):
+    """How a network is trained. Training stops after `patience` epochs with no better one."""
+
+    learns: ClassVar[bool] = True
+
+    epochs: Count | None
+    batch: Count | None
+    learning_rate: Rate
+    weight_decay: Annotated[float, Field(ge=0)] = 0.0
+    schedule: Schedule = "constant"
+    plateau_epochs: Count = 3
+    lowest_rate: Rate = 1e-6
+    patience: Count | None = None
+    validation: Annotated[float, Field(gt=0, le=0.5)] = 0.2
+    averaging: Share = 0.0
+    seed: Annotated[int, Field(ge=0)] = 0
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+
+    def build(self, signals: Signals, hits_per_event: float) -> "Network":
+        module = import_module(f"calolab.reco.networks.{self.method}")
+        network: Network = module.Net(self, signals, hits_per_event)
+        return network
+
+    def fit(self, task: Task) -> Fit:
+        from calolab.reco.networks.training import train
+
+        return train(self, task)
+
+    def predict(self, parameters: Columns, measured: Measured) -> Estimate:
+        from calolab.reco.networks.inference import predict
+
+        return predict(self, parameters, measured)
+
+
+class HitNet(Recipe):
+    """`epochs` and `batch` follow the number of hits unless they are set."""
+
+    epochs: Count | None = None
+    batch: Count | None = None
+    learning_rate: Rate = 4e-3
+    weight_decay: Annotated[float, Field(ge=0)] = 0.05
+    schedule: Schedule = "cosine"
+    validation: Annotated[float, Field(gt=0, le=0.5)] = 0.1
+    averaging: Share = 0.1
+    width: Width = 32
+    huber: Annotated[float, Field(gt=0)] = 3.0
+
+
+class ResNet3d(Recipe):
+    """`strides` are those of the first convolution, its pooling, and the four blocks."""
+
+    epochs: Count | None = 100
+    batch: Count | None = 16
+    learning_rate: Rate = 2e-4
+    weight_decay: Annotated[float, Field(ge=0)] = 1e-5
+    schedule: Schedule = "plateau"
+    patience: Count | None = 5
+    widths: tuple[Width, Width, Width, Width] = (64, 128, 256, 512)
+    strides: tuple[Stride, Stride, Stride, Stride, Stride, Stride] = (2, 2, 1, 2, 2, 2)
+    kernel: Stride = 7
+    merge: Stride = 1
+    dropout: Share = 0.3
+    delta: Annotated[Energy, Field(gt=0)] = GEV
+
+
+class ParticleNet(Recipe):
+    """With `global_observables`, the sum, RMS, depth and hit count join after the pooling."""
+
+    epochs: Count | None = 60
+    batch: Count | None = 64
+    learning_rate: Rate = 1e-4
+    widths: Annotated[tuple[Width, ...], Field(min_length=1, max_length=16)] = (32, 32, 64)
+    neighbours: Width = 50
+    dropout: Share = 0.3
+    global_observables: bool = False

@@ -1,0 +1,133 @@
+"""`weights`: one ridge regression on each channel's sum, and the hit count, in bins of hits."""
+
+from collections.abc import Iterator
+from typing import Annotated, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from calolab.diagnostics import Diagnostic, Panel, Series
+from calolab.events import Columns, Hits, Measured
+from calolab.reco.base import Estimate, Fit, Method, Task
+from calolab.reco.linearise import fit_linearisation, linearised
+
+_EVENTS_FOR_BINS = 300
+_RIDGES = np.logspace(-8, 0, 33)
+_AXES = {
+    "energy": "hit energy [MeV]",
+    "ratio": "second channel's share of the hit",
+    "neighbours": "energy of the six neighbours [MeV]",
+    "radius": "distance from the shower's axis [mm]",
+    "depth": "depth [mm]",
+}
+
+
+class Weights(Method):
+    """Hits are sorted into `bins` of each of five quantities in turn. Events weigh 1 / E."""
+
+    learns: ClassVar[bool] = True
+
+    bins: Annotated[int, Field(ge=2, le=100)] = 14
+
+    def fit(self, task: Task) -> Fit:
+        train = task.train
+        first = train.measured.first_hits(_EVENTS_FOR_BINS)
+        first.require_some()
+        # Weighing hits by sqrt(E) resolves both the many soft ones and the few hard ones.
+        levels, weight = np.arange(1, self.bins) / self.bins, np.sqrt(first.energy) + 1e-6
+        quantities = _quantities(first)
+        edges = np.array(
+            [
+                np.quantile(q, levels, weights=weight, method="inverted_cdf")
+                for q in quantities.values()
+            ]
+        )
+        with task.track("Fitting weights", len(train.measured)) as advance:
+            parts = []
+            for part in _features(train.measured, edges):
+                parts.append(part)
+                advance(len(part))
+        features = np.concatenate(parts)
+        plain = train.measured.energy()
+        factor = plain @ train.target / (plain @ plain)
+        # An event of next to no energy must not outweigh all others.
+        spread = np.sqrt(train.beam_energy.clip(0.05 * train.beam_energy.mean()))
+        coefficients = _ridge(features, train.target - factor * plain, 1 / spread)
+        parameters = {"edges": edges, "coefficients": coefficients, "factor": np.array(factor)}
+        parameters["linearisation"] = fit_linearisation(
+            factor * plain + features @ coefficients, train.target, train.beam_energy
+        )
+        return Fit(parameters, diagnostic=_diagnostic(parameters, quantities, first))
+
+    def predict(self, parameters: Columns, measured: Measured) -> Estimate:
+        parts = [f @ parameters["coefficients"] for f in _features(measured, parameters["edges"])]
+        energy = parameters["factor"] * measured.energy() + np.concatenate(parts)
+        return Estimate(linearised(energy, parameters["linearisation"]) + measured.hcal)
+
+
+def _quantities(hits: Hits) -> Columns:
+    from calolab.reco.networks.geometry import neighbour_energy  # PyTorch is slow to import
+
+    x, y, z = hits.positions
+    total = hits.sums(hits.energy).clip(1e-9)
+    dx, dy = (v - np.repeat(hits.sums(v * hits.energy) / total, hits.counts) for v in (x, y))
+    quantities = {"energy": hits.energy}
+    if len(hits.signals.channels) > 1:
+        second = hits.calibrated[:, 1]
+        quantities["ratio"] = second / (second + hits.energy).clip(1e-9)
+    return quantities | {
+        "neighbours": neighbour_energy(hits),
+        "radius": np.sqrt(dx * dx + dy * dy),
+        "depth": z,
+    }
+
+
+def _features(measured: Measured, edges: np.ndarray) -> Iterator[np.ndarray]:
+    """For each batch, a row per event: quantity, then bin, then channel or count; lastly a 1."""
+    from calolab.reco.histograms import binned_sums  # as is Numba
+
+    for hits in measured.hits():
+        quantities = np.array(list(_quantities(hits).values()), float)
+        sums = binned_sums(hits.counts, quantities, edges, hits.calibrated)
+        yield np.column_stack([sums.reshape(len(sums), -1), np.ones(len(sums))])
+
+
+def _ridge(features: np.ndarray, target: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """The ridge's strength is chosen by generalised cross-validation."""
+    design, wanted = features * weight[:, None], target * weight
+    norms = np.linalg.norm(design, axis=0).clip(1e-30)
+    design /= norms
+    strengths, directions = np.linalg.eigh(design.T @ design)
+    strengths, projections = strengths.clip(0), directions.T @ (design.T @ wanted)
+    damped = projections / (strengths + _RIDGES[:, None])
+    residual = wanted @ wanted - 2 * damped @ projections + damped**2 @ strengths
+    freedom = len(wanted) - 1.2 * np.sum(strengths / (strengths + _RIDGES[:, None]), axis=1)
+    best = np.argmin(np.where(freedom > 1, residual / freedom**2, np.inf))
+    return np.asarray(directions @ damped[best] / norms)
+
+
+def _diagnostic(parameters: Columns, quantities: Columns, hits: Hits) -> Diagnostic:
+    """Single coefficients trade off against each other; what a hit gets in all does not."""
+    edges, values = (
+        parameters["edges"],
+        np.column_stack([hits.calibrated, np.ones(len(hits.energy))]),
+    )
+    table = parameters["coefficients"][:-1].reshape(len(edges), -1, values.shape[1])
+    bins = [np.searchsorted(e, q) for e, q in zip(edges, quantities.values(), strict=True)]
+    credited = parameters["factor"] * hits.energy
+    for coefficients, index in zip(table, bins, strict=True):
+        credited = credited + np.sum(coefficients[index] * values, axis=1)
+    panels = []
+    for (name, quantity), index in zip(quantities.items(), bins, strict=True):
+        energy = np.bincount(index, hits.energy)
+        lit = energy > 0
+        x = np.bincount(index, quantity)[lit] / np.bincount(index)[lit]
+        series = Series(
+            label="", x=x, y=np.bincount(index, credited)[lit] / energy[lit], markers=True
+        )
+        log_x = name in ("energy", "neighbours") and x.min() > 0
+        panels.append(
+            Panel(x_label=_AXES[name], y_label="mean weight", series=[series], log_x=log_x)
+        )
+    caption = "The energy that hits are credited with, over their energy on the electron scale."
+    return Diagnostic(caption=caption, panels=panels)

@@ -1,0 +1,106 @@
+"""Learned methods on made-up hits whose right weights are known, and their guards."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from helpers import made_up_hits, method, sample_with_hits
+
+from calolab.errors import InputError
+from calolab.events import CellLayout, Grid, Signals
+from calolab.reco import Model, Task
+from calolab.reco.linearise import fit_linearisation, linearised
+from calolab.resolution import Analysis, Entry, against_best, analyse
+
+
+def sample(events, seed):
+    return sample_with_hits(made_up_hits(np.random.default_rng(seed).integers(5, 80, events), seed))
+
+
+def train(kind, events=3000, channels=("cherenkov",), **settings):
+    return Model.train(method(kind, **settings), channels, Task(sample(events, 1)), {})
+
+
+def miss(model, test):
+    return np.std(model.predict(test.measured).energy - test.beam_energy)
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        ("pandora", {}),
+        ("weights", {}),
+        ("hitnet", {"epochs": 10, "batch": 32}),
+        (
+            "particlenet",
+            {
+                "epochs": 12,
+                "learning_rate": 3e-3,
+                "neighbours": 4,
+                "global_observables": True,
+                "dropout": 0,
+            },
+        ),
+    ],
+)
+def test_weighting_soft_hits_up_beats_the_sum(kind, settings):
+    test = sample(1000, 2)
+    assert miss(train(kind, **settings), test) < 0.6 * miss(train("sum"), test)
+
+
+def test_hitnets_errors_cover():
+    test = sample(2000, 2)
+    energy, sigma, _ = train("hitnet", epochs=6, batch=32).predict(test.measured)
+    assert np.mean(np.abs(energy - test.beam_energy) < sigma) == pytest.approx(0.68, abs=0.08)
+
+
+def test_other_hits_are_refused_and_far_events_are_flagged():
+    model, test = train("weights", 300, train_range=["2 GeV", "8 GeV"]), sample(500, 2)
+    flagged = model.predict(test.measured).out_of_range
+    assert flagged[test.beam_energy > 10_000].all()
+    assert not flagged[(test.beam_energy > 4000) & (test.beam_energy < 6000)].any()
+
+    layout, scales = test.measured.signals
+    finer = CellLayout((Grid((-35, -35, 0), (5, 5, 20), (14, 14, 5)),))
+    for signals, message in [
+        (Signals(finer, scales), "7 x 7 x 5 cells of 10 x 10 x 20 mm .* not 14 x 14 x 5"),
+        (Signals(layout, {"charged": 1.0}), "needs the cherenkov channel"),
+        (Signals(layout, {"cherenkov": 0.2}), "another readout"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            model.predict(replace(test.measured, signals=signals))
+    values = {name: v for name, v in test.measured.values.items() if name != "hcal"}
+    with pytest.raises(InputError, match="with an HCAL"):
+        model.predict(replace(test.measured, values=values))
+
+
+def test_a_file_that_is_no_model_is_refused(tmp_path):
+    (tmp_path / "model").write_text("true,reco")
+    with pytest.raises(InputError, match="not a calolab model"):
+        Model.load(tmp_path / "model")
+
+
+def test_linearisation_undoes_a_pull_to_the_middle():
+    rng = np.random.default_rng(3)
+    true = rng.uniform(0, 12, 100_000)
+    found = 6 + 0.9 * (rng.normal(true, 0.3 * np.sqrt(true)) - 6)
+    straight = linearised(found, fit_linearisation(found, true, true))
+    assert np.polyfit(true, straight, 1) == pytest.approx([1, 0], abs=0.01)
+
+
+def test_paired_errors_cover_and_beat_unpaired_ones():
+    rng, pulls = np.random.default_rng(4), []
+    analysis = Analysis.read({"bin_width": "1 GeV", "reference_energies": ["3 GeV", "8 GeV"]})
+    for _ in range(100):
+        true = rng.uniform(1, 10, 2000)
+        first = rng.normal(true, 0.2 * np.sqrt(true))
+        second = rng.normal(first, 0.06 * np.sqrt(true))
+        entries = [
+            Entry(**dict(analyse(true, e, analysis)), name="", sample="") for e in (first, second)
+        ]
+        best, other = against_best(entries)
+        pulls.append((other.behind_best.value - (np.hypot(1, 0.3) - 1)) / other.behind_best.error)
+    assert best.behind_best is None
+    assert other.behind_best.error < 0.5 * np.std(best.score_replicas)
+    assert np.mean(pulls) == pytest.approx(0, abs=0.35)
+    assert np.std(pulls) == pytest.approx(1, abs=0.25)

@@ -1,0 +1,196 @@
+"""The networks against plain implementations, and what their predictions must not depend on."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from helpers import LAYOUT, made_up_hits, method, sample_with_hits
+from hypothesis import given
+from hypothesis import strategies as st
+
+import calolab
+from calolab.events import Hits
+from calolab.reco import Model, Task
+from calolab.reco.networks import training
+from calolab.reco.networks.geometry import as_input, find_neighbours
+from calolab.reco.networks.hitnet import _draw_hits
+from calolab.reco.networks.network import Features
+from calolab.reco.networks.particlenet import EdgeConv, edges
+from calolab.reco.networks.ragged import Ragged
+
+CPU = torch.device("cpu")
+SMALL = {
+    "hitnet": {"kind": "hitnet", "epochs": 3, "batch": 16},
+    "particlenet": {"kind": "particlenet", "epochs": 2, "neighbours": 8, "batch": 16},
+    "particlenet-global": {"kind": "particlenet", "epochs": 2, "global_observables": True},
+    "resnet3d": {"kind": "resnet3d", "epochs": 1, "widths": [4, 4, 8, 8]},
+}
+COUNTS = [0, 1, 2, 7, 8, 9, 60, 0, 30]
+
+
+def trained(name, folder=None, **changes):
+    sample = sample_with_hits(made_up_hits(np.tile(COUNTS, 15)))
+    task = Task(sample, folder=folder)
+    return Model.train(method(**SMALL[name] | changes), sample.measured.signals.channels, task, {})
+
+
+@pytest.fixture(scope="module", params=SMALL)
+def model(request):
+    return trained(request.param)
+
+
+def predicted(model, hits):
+    measured = sample_with_hits(hits).measured
+    hcal = np.full(len(measured), 500.0)
+    return model.predict(replace(measured, values=measured.values | {"hcal": hcal})).energy
+
+
+@given(seed=st.integers(0, 999), counts=st.lists(st.integers(0, 200), min_size=1, max_size=4))
+def test_neighbours_are_those_of_a_plain_search(seed, counts):
+    hits = made_up_hits(counts, seed)
+    places = list(zip(hits.event, *hits.indices.T, strict=True))
+    rows = {place: row for row, place in enumerate(places)}
+    steps = [sign * np.eye(4, dtype=int)[axis] for axis in (1, 2, 3) for sign in (-1, 1)]
+    expected = [
+        [rows.get(tuple(place + step), row) - row for place, row in rows.items()] for step in steps
+    ]
+    found = find_neighbours(torch.tensor(hits.indices), torch.tensor(hits.event), LAYOUT.shape)
+    assert found.tolist() == expected
+
+
+def test_predictions_depend_on_neither_hit_order_nor_companions(model):
+    hits = made_up_hits(COUNTS, seed=5)
+    together = predicted(model, hits)
+    assert np.isfinite(together).all()
+    assert len(set(together.round(2))) == len(COUNTS) - 1  # the two empty events agree
+    alone = np.concatenate([predicted(model, event) for event in hits.split(1)])
+    assert alone == pytest.approx(together, rel=1e-4, abs=0.02)
+    order = np.lexsort([np.random.default_rng(0).random(len(hits.event)), hits.event])
+    shuffled = Hits(hits.signals, hits.counts, {n: v[order] for n, v in hits.columns.items()})
+    assert predicted(model, shuffled) == pytest.approx(together, rel=1e-4, abs=0.02)
+
+
+def test_a_saved_model_predicts_the_same(model, tmp_path):
+    model.save(tmp_path / "model.safetensors")
+    hits = made_up_hits(COUNTS, seed=6)
+    again = calolab.load_model(tmp_path / "model.safetensors")
+    assert predicted(again, hits).tolist() == predicted(model, hits).tolist()
+
+
+def test_onnx_gives_the_same_for_any_number_of_hits(model, tmp_path):
+    description = json.loads(calolab.export(model, tmp_path / "model.onnx").read_text())
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    hits, channels = made_up_hits(COUNTS, seed=7), description["inputs"]["signals"]["channels"]
+    found = [
+        session.run(
+            ["energy"],
+            {
+                "cells": event.indices,
+                "signals": np.column_stack([event.columns[name] for name in channels]),
+                "hcal": np.float32([500]),
+            },
+        )[0][0]
+        for event in hits.split(1)
+    ]
+    assert found == pytest.approx(predicted(model, hits), rel=1e-3, abs=0.1)
+
+
+@pytest.mark.parametrize("mirror", [lambda x, y: (6 - x, y), lambda x, y: (y, x)])
+def test_hitnet_has_the_detectors_symmetries(mirror):
+    model, hits = trained("hitnet"), made_up_hits(COUNTS, seed=8)
+    x, y = mirror(*hits.indices.T[:2])
+    mirrored = Hits(
+        hits.signals, hits.counts, hits.columns | {"cell": x + 7 * y + 49 * hits.indices[:, 2]}
+    )
+    assert predicted(model, mirrored) == pytest.approx(predicted(model, hits), rel=1e-3)
+
+
+def test_drawing_hits_keeps_the_pooled_sums_on_average():
+    torch.manual_seed(0)
+    ragged, energy = Ragged(torch.tensor([3000, 0, 50, 5000])), torch.randn(8050, 1).exp() ** 2
+    weights, values = torch.cat([energy, energy.sqrt(), energy**0], 1), torch.rand(8050, 2)
+    draws = [_draw_hits(values, weights, ragged.sum(weights), ragged) for _ in range(200)]
+    assert max(draws[0][2].sizes) < 500
+    mean = torch.stack([drawn.pool(weight, value) for value, weight, drawn in draws]).mean(0)
+    torch.testing.assert_close(mean, ragged.pool(weights, values), rtol=0.02, atol=0)
+
+
+@pytest.mark.parametrize(("kernel", "stride", "merge"), [(7, 2, 1), (3, 1, 1), (4, 3, 2)])
+def test_resnet_equals_a_plain_dense_one_in_outputs_and_gradients(kernel, stride, merge):
+    torch.manual_seed(0)
+    settings = {"widths": [4, 4, 8, 8], "kernel": kernel, "merge": merge, "dropout": 0}
+    hits = made_up_hits(COUNTS)
+    network = method("resnet3d", strides=[stride, 2, 1, 2, 2, 2], **settings).build(hits.signals, 1)
+    given = as_input(hits, np.zeros(len(COUNTS)), CPU)
+    network, given = network.double(), given._replace(energies=given.energies.double() / 1000)
+    grid = np.zeros((len(COUNTS), *network.shape, 2))
+    np.add.at(grid, (hits.event, *(hits.indices.T // merge)), given.energies.numpy())
+    grid = torch.tensor(grid).permute(0, 4, 1, 2, 3).contiguous()
+    pooled = network.body(network.stem(100 * grid)).mean((2, 3, 4))
+    plain = network.last(torch.cat([pooled, grid.sum((2, 3, 4))], 1))
+    ours = network(network.features(given), given.ragged)
+    torch.testing.assert_close(ours, plain)
+    gradients = [
+        torch.autograd.grad(out.square().sum(), network.stem.weight) for out in (ours, plain)
+    ]
+    torch.testing.assert_close(*gradients)
+
+
+def test_edge_convolution_equals_a_plain_one():
+    torch.manual_seed(0)
+    block, k, ragged = EdgeConv(4, 6).eval(), 8, Ragged(torch.tensor(COUNTS))
+    state = torch.randn(sum(COUNTS), 4)
+    degree = ragged.spread(ragged.counts[:, None]).clamp(max=k)
+    plain = []
+    for event in state.split(COUNTS):
+        for hit in event:
+            others = event[(event - hit).norm(dim=1).argsort()[:k]]
+            messages = block.rest(block.own(hit) + block.relative(others - hit))
+            plain.append((messages.mean(0) + block.shortcut(hit)).relu())
+    torch.testing.assert_close(block(state, *edges(state, k, ragged), degree), torch.stack(plain))
+
+
+@pytest.mark.parametrize("counts", [[0, 0], [0, 1]])
+def test_particlenet_trains_on_a_batch_with_next_to_no_hits(counts):
+    hits = made_up_hits(counts)
+    network, given = method("particlenet").build(hits.signals, 1), as_input(hits, np.zeros(2), CPU)
+    network(Features(*network.features(given)), given.ragged).sum().backward()
+    assert all(t.isfinite().all() for t in network.state_dict().values())
+    assert all(p.grad.isfinite().all() for p in network.parameters())
+
+
+@pytest.mark.parametrize("name", ["hitnet", "particlenet", "resnet3d"])
+def test_an_interrupted_training_resumes_to_the_same_weights(name, tmp_path, monkeypatch):
+    whole, step, calls = trained(name, epochs=3), training.step, []
+
+    def interrupted(*arguments):
+        calls.append(None)
+        if len(calls) == 10:
+            raise KeyboardInterrupt
+        return step(*arguments)
+
+    monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(training, "step", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        trained(name, tmp_path, epochs=3)
+    resumed = trained(name, tmp_path, epochs=3)
+    assert len(calls) <= 3 * 7 + 1  # no step but the interrupted one was made twice
+    for key, values in whole.fit.parameters.items():
+        assert np.array_equal(values, resumed.fit.parameters[key]), key
+
+
+def test_the_rate_halves_on_plateaus_down_to_its_floor():
+    recipe = method("resnet3d")
+    rates = [training.learning_rate(recipe, 0, [1.0] + [2.0] * flat) for flat in (2, 3, 5, 6, 90)]
+    assert rates == [2e-4, 1e-4, 1e-4, 5e-5, 1e-6]
+
+
+def test_training_stops_early_and_a_short_one_is_labelled():
+    assert not trained("particlenet").fit.converged
+    stopped = trained("particlenet", epochs=200, patience=2, learning_rate=0.01).fit
+    losses = stopped.diagnostic.panels[0].series[1].y
+    assert stopped.converged
+    assert np.argmin(losses) == len(losses) - 3 < 100
