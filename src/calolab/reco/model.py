@@ -130,9 +130,13 @@ class Model:
             raise InputError(f"{path} is from a newer calolab; upgrade to use it")
         constants = {name: Value(**value) for name, value in about["constants"].items()}
         diagnostic = about["diagnostic"] and Diagnostic(**about["diagnostic"])
+        settings: dict[str, Any] = {
+            key: tuple(value) if isinstance(value, list) else value
+            for key, value in about["method"].items()
+        }
         return cls(
             # The settings were checked when they were read, and are stored without their units.
-            METHODS[about["method"]["method"]].model_construct(**about["method"]),
+            METHODS[about["method"]["method"]].model_construct(**settings),
             Fit(parameters, constants, diagnostic, about["converged"]),
             Signals.from_json(about["signals"]),
             about["has_hcal"],

@@ -93,10 +93,11 @@ def _cautions(model: Model, entry: Entry) -> list[str]:
         (first, low > (1 - _MARGIN) * first.bin_gev[0]),
         (last, high < (1 + _MARGIN) * last.bin_gev[1]),
     ):
-        if near and point.resolution_linearised:
+        if near:
+            fair = point.resolution_linearised
             notes.append(
                 f"Trained only from {low:.3g} to {high:.3g} GeV, whose edge flatters: at "
                 f"{point.energy_gev:.3g} GeV the resolution reads {point.resolution:.1%} with a "
-                f"bias of {point.bias:+.1%}, and is {point.resolution_linearised:.1%} linearised."
+                f"bias of {point.bias:+.1%}" + (f", and is {fair:.1%} linearised." if fair else ".")
             )
     return notes
