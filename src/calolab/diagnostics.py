@@ -30,7 +30,10 @@ class Series(_Plain):
 
 
 class Panel(_Plain):
-    """One pair of axes: a `cloud` of events, with series drawn over it."""
+    """One pair of axes: a `cloud` of events, with series drawn over it.
+
+    `log_x` and `log_y` take effect where the series span a wide range.
+    """
 
     x_label: str
     y_label: str

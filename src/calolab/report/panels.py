@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from calolab.diagnostics import Panel
-from calolab.report.style import grid, look
+from calolab.report.style import grid, log_if_wide, look
 
 
 def draw_panel(axes: Axes, panel: Panel) -> None:
@@ -30,7 +30,8 @@ def draw_panel(axes: Axes, panel: Panel) -> None:
         else:
             axes.plot(series.x, series.y, label=series.label, color=look(index)["color"])
     axes.set(xlabel=panel.x_label, ylabel=panel.y_label, title=panel.title)
-    axes.set(xscale="log" if panel.log_x else "linear", yscale="log" if panel.log_y else "linear")
+    for which in "x" * panel.log_x + "y" * panel.log_y:
+        log_if_wide(axes, which, [v for series in panel.series for v in getattr(series, which)], 8)
     if any(series.label for series in panel.series):
         axes.legend()
 

@@ -60,7 +60,7 @@ def profiles(view: ReadoutView) -> Figure:
                 x_label="depth [mm]",
                 y_label="signal per layer [%]",
                 series=along,
-                log_y=len(depths) > 10,
+                log_y=True,
             ),
             Panel(
                 x_label="distance from the beam [mm]", y_label="signal within [%]", series=across

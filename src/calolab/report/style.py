@@ -35,7 +35,7 @@ STYLE: dict[str, Any] = {
 
 
 def grid(panels: int, columns: int = 3, height: float = 4.0) -> tuple[Figure, list[Axes]]:
-    columns = min(panels, columns)
+    columns = 2 if panels == 4 else min(panels, columns)
     rows = math.ceil(panels / columns)
     figure = Figure(((6.2, 10.5, 11.5)[columns - 1], height * rows), layout="constrained")
     return figure, [figure.add_subplot(rows, columns, panel + 1) for panel in range(panels)]
@@ -43,7 +43,11 @@ def grid(panels: int, columns: int = 3, height: float = 4.0) -> tuple[Figure, li
 
 def look(index: int) -> dict[str, Any]:
     """The colour and marker of the index-th set of points."""
-    return {"color": COLOURS[index % 10], "marker": MARKERS[index % 10], "linestyle": "none"}
+    return {
+        "color": COLOURS[index % 10],
+        "marker": MARKERS[(index + index // 10) % 10],
+        "linestyle": "none",
+    }
 
 
 def legend_below(figure: Figure, axes: Axes) -> None:
@@ -53,14 +57,17 @@ def legend_below(figure: Figure, axes: Axes) -> None:
 
 
 def log_if_wide(axes: Axes, which: str, values: Sequence[float], ratio: float) -> bool:
-    """Make an axis logarithmic, with plain numbers, if its values span more than `ratio`."""
+    """Make an axis logarithmic, if its values span more than `ratio`."""
     if not values or not 0 < ratio * min(values) < max(values):
         return False
     axes.set(**{f"{which}scale": "log"})
     axis = getattr(axes, f"{which}axis")
     span = max(values) / min(values)
-    ticks = (1, 1.5, 2, 3, 5, 7) if span < 30 else (1, 2, 5) if span < 300 else (1,)
+    ticks = (
+        (1, 1.5, 2, 3, 5, 7) if span < 30 and which == "y" else (1, 2, 5) if span < 200 else (1,)
+    )
     axis.set_major_locator(LogLocator(subs=ticks))
-    axis.set_major_formatter(StrMethodFormatter("{x:g}"))
+    if span < 1e4:
+        axis.set_major_formatter(StrMethodFormatter("{x:g}"))
     axis.set_minor_formatter(NullFormatter())
     return True

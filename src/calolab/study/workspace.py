@@ -48,8 +48,9 @@ class Workspace:
         self.record(format=FORMAT_VERSION, samples={}, published=[])
 
     def record(self, **entries: Any) -> None:
-        self.manifest |= entries
-        write_json(self.folder / MANIFEST, self.manifest)
+        if self.manifest | entries != self.manifest:  # a folder may be read-only
+            self.manifest |= entries
+            write_json(self.folder / MANIFEST, self.manifest)
 
     def stage(self, kind: str, *determinants: Any) -> Path:
         """The folder for the stage that these determine."""

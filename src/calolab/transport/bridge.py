@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import sys
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
@@ -40,6 +41,15 @@ class Shower(NamedTuple):
     escapes: np.ndarray
 
 
+def _enlarge(pipe: IO[bytes]) -> None:
+    """Let a whole event fit. With many workers the user's quota runs out, which only costs time."""
+    if sys.platform == "linux":
+        import fcntl
+
+        with suppress(PermissionError):
+            fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 1 << 20)
+
+
 class Bridge:
     """A running Geant4. It ends with `close`, or by itself when this process does."""
 
@@ -56,10 +66,10 @@ class Bridge:
                 stdout=subprocess.PIPE,
                 stderr=self._log,
                 env=geant4.environment(),
-                pipesize=1 << 20,
             )
             self._input = cast(IO[bytes], self._process.stdin)
             self._output = cast(IO[bytes], self._process.stdout)
+            _enlarge(self._output)
             ranges = json.loads(self._output.readline() or self._fail("while starting"))
         self.electron_ranges = np.array([ranges[str(volume)] for volume in range(len(ranges))])
 
