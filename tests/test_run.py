@@ -165,7 +165,8 @@ def test_learned_results_carry_their_cautions_and_comparisons(finished):
     assert len(entries["hitnet"]["coverage"]) == len(entries["hitnet"]["points"])
     assert any("edge flatters" in note for note in entries["weights"]["notes"])
     assert not any("edge flatters" in note for note in entries["hitnet"]["notes"])
-    assert sum(entry["behind_best"] is None for entry in results) == 2
+    best = [entry for entry in results if entry["fit_linearised"] and not entry["behind_best"]]
+    assert [entry["readout"] for entry in best] == ["homogeneous", "sampling"]
 
 
 def test_train_predict_and_fit_from_the_command_line(folder, cli, tmp_path):

@@ -124,7 +124,7 @@ class Net(Network):
     def forward(self, features: Features, ragged: Ragged) -> Tensor:
         cells, values = features.hits
         stem = self.dense_stem if isinstance(ragged, OneEvent) else self.sparse_stem
-        pooled = self.body(stem(cells.long(), values, ragged)).float().mean((2, 3, 4))
+        pooled = self.body(stem(cells.long(), values, ragged)).to(self.unit.dtype).mean((2, 3, 4))
         with torch.autocast(cells.device.type, enabled=False):
             output: Tensor = self.last(torch.cat([self.dropout(pooled), features.events], 1))
         return self.unit * output
