@@ -1,5 +1,6 @@
 """The networks against plain implementations, and what their predictions must not depend on."""
 
+import copy
 import json
 from dataclasses import replace
 
@@ -129,10 +130,14 @@ def test_resnet_equals_a_plain_dense_one_in_outputs_and_gradients(kernel, stride
     grid = np.zeros((len(COUNTS), *network.shape, 2))
     np.add.at(grid, (hits.event, *(hits.indices.T // merge)), given.energies.numpy())
     grid = torch.tensor(grid).permute(0, 4, 1, 2, 3).contiguous()
-    pooled = network.body(network.stem(100 * grid)).mean((2, 3, 4))
+    network.norm.weight.data.normal_()
+    norm = copy.deepcopy(network.norm)
+    first = network.pool(norm(network.stem(100 * grid)).relu())
+    pooled = network.body(first).mean((2, 3, 4))
     plain = network.last(torch.cat([pooled, grid.sum((2, 3, 4))], 1))
     ours = network(network.features(given), given.ragged)
     torch.testing.assert_close(ours, plain)
+    torch.testing.assert_close(network.norm.running_var, norm.running_var)
     gradients = [
         torch.autograd.grad(out.square().sum(), network.stem.weight) for out in (ours, plain)
     ]

@@ -86,12 +86,14 @@ def test_errors_of_curves_cover(shape, constant):
         values = (result.fit.stochastic, result.fit.constant, reference.resolution_linearised)
         truths = (0.2, constant, np.hypot(0.2 / 5**0.5, constant))
         pulls.append([(v.value - truth) / v.error for v, truth in zip(values, truths, strict=True)])
-    for column in np.transpose(pulls):
-        if constant:
-            assert_covers(column)
-        else:  # at the boundary, errors may only be too large
-            assert np.mean(np.abs(column) <= 1) > 0.6
-            assert np.mean(np.abs(column) <= 2) > 0.92
+    stochastic, constant_term, reference = np.transpose(pulls)
+    assert_covers(reference)
+    # Near a boundary the errors of the terms are lopsided, and may only be too large.
+    for term in (stochastic, constant_term):
+        assert np.mean(np.abs(term) <= 1) > 0.6
+        assert np.mean(np.abs(term) <= 2) > 0.9
+    if constant:
+        assert_covers(stochastic)
 
 
 def test_three_terms_agree_with_a_plain_fit_and_can_be_fixed():

@@ -35,7 +35,7 @@ def test_cut_cells_against_really_segmented_ones(geant4, particle, events):
     cut = signals(block(side="90 mm", depth="240 mm"), cell=["10 mm", "10 mm", "20 mm"])
     real = signals(Detector.read({"layers": [layer], "repeat": 12}))
     for channel in cut:
-        busy = (real[channel] > 0).mean(axis=0) > 0.2
+        busy = (real[channel] > 0).sum(axis=0) > 100
         pulls = stats.ttest_ind(cut[channel][:, busy], real[channel][:, busy]).statistic
         assert busy.sum() > 20
         assert np.sqrt(np.mean(pulls**2)) < 1.6, channel

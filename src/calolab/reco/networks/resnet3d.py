@@ -1,7 +1,7 @@
 """`resnet3d`: the PbWO4 paper's ResNet-10 on the grid of cells.
 
-Most of a dense network's time goes into its first convolution, on a grid that is nearly empty.
-Here that layer works on the hits alone, with the same result.
+Most of a dense network's time goes into its first convolution and normalisation, on a grid that
+is nearly empty. Here these work on the voxels that hits reach, with the same result.
 """
 
 import math
@@ -61,12 +61,10 @@ class Net(Network):
         self.stem = nn.Conv3d(
             channels, widths[0], recipe.kernel, stem, recipe.kernel // 2, bias=False
         )
-        self.body = nn.Sequential(
-            nn.BatchNorm3d(widths[0]),
-            nn.MaxPool3d(3, pool, 1) if pool > 1 else nn.Identity(),
-            nn.ReLU(),  # the same as before the pooling, on far fewer voxels
-            *map(Block, (widths[0], *widths), widths, strides),
-        )
+        self.norm = nn.BatchNorm3d(widths[0])
+        self.pool = nn.MaxPool3d(3, pool, 1) if pool > 1 else nn.Identity()
+        # A ReLU after the pooling is the same as one before it, on far fewer voxels.
+        self.body = nn.Sequential(nn.ReLU(), *map(Block, (widths[0], *widths), widths, strides))
         self.dropout, self.last = nn.Dropout(recipe.dropout), nn.Linear(widths[-1] + channels, 1)
         self.register_buffer("unit", torch.ones(()))
 
@@ -90,13 +88,12 @@ class Net(Network):
             voxel = voxel * side + cells[:, axis]
         grid = values.new_zeros(events * math.prod(self.shape), values.shape[1])
         grid = grid.scatter_add(0, voxel[:, None].expand_as(values), values)
-        output: Tensor = self.stem(
-            grid.view(events, *self.shape, -1).permute(0, 4, 1, 2, 3).contiguous()
-        )
+        grid = grid.view(events, *self.shape, -1).permute(0, 4, 1, 2, 3).contiguous()
+        output: Tensor = self.pool(self.norm(self.stem(grid)))
         return output
 
     def sparse_stem(self, cells: Tensor, values: Tensor, ragged: Ragged) -> Tensor:
-        """A sparse matrix, of output voxels by taps and channels, times the kernel."""
+        """A sparse matrix, of reached voxels by taps and channels, times the kernel."""
         kernel, stride, channels = self.stem.kernel_size[0], self.stem.stride[0], values.shape[1]
         sides = [(side + kernel // 2 * 2 - kernel) // stride + 1 for side in self.shape]
         hit, column = values.nonzero().unbind(1)
@@ -111,15 +108,32 @@ class Net(Network):
                 column[kept] * kernel + tap[kept, step],
             )
             hit, value = hit[kept], value[kept]
-        size = (len(ragged.sizes) * math.prod(sides), channels * kernel**3)
-        matrix = torch.sparse_coo_tensor(
-            torch.stack([row, column]), value, size, check_invariants=False
-        )
+        voxels, row = row.unique(return_inverse=True)
+        size, indices = (len(voxels), channels * kernel**3), torch.stack([row, column])
+        matrix = torch.sparse_coo_tensor(indices, value, size, check_invariants=False)
         with torch.autocast(cells.device.type, enabled=False):
-            output: Tensor = torch.sparse.mm(matrix, self.stem.weight.flatten(1).T.contiguous())
-        if torch.is_autocast_enabled(cells.device.type):
-            output = output.to(torch.get_autocast_dtype(cells.device.type))
-        return output.view(len(ragged.sizes), *sides, -1).permute(0, 4, 1, 2, 3)
+            reached = torch.sparse.mm(matrix, self.stem.weight.flatten(1).T.contiguous())
+        total = len(ragged.sizes) * math.prod(sides)
+        gain, shift = self._normalisation(reached, total)
+        # Adding the same shift to every voxel can wait until after the pooling.
+        grid = reached.new_zeros(total, len(gain)).index_copy_(0, voxels, gain * reached)
+        pooled: Tensor = self.pool(grid.view(len(ragged.sizes), *sides, -1).permute(0, 4, 1, 2, 3))
+        return pooled + shift[:, None, None, None]
+
+    def _normalisation(self, reached: Tensor, voxels: int) -> tuple[Tensor, Tensor]:
+        """The gain and shift of `norm` on a grid of `voxels`, all zero but for those reached."""
+        mean, variance = self.norm.running_mean, self.norm.running_var
+        assert mean is not None
+        assert variance is not None
+        if self.training:
+            running = (mean, variance)
+            mean = reached.sum(0) / voxels
+            variance = reached.square().sum(0) / voxels - mean**2
+            unbiased = variance * voxels / max(voxels - 1, 1)
+            for average, value in zip(running, (mean, unbiased), strict=True):
+                average.lerp_(value.detach(), self.norm.momentum or 0.1)
+        gain = self.norm.weight * (variance + self.norm.eps).rsqrt()
+        return gain, self.norm.bias - gain * mean
 
     def forward(self, features: Features, ragged: Ragged) -> Tensor:
         cells, values = features.hits
