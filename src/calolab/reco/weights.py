@@ -120,12 +120,12 @@ def _diagnostic(parameters: Columns, quantities: Columns, hits: Hits) -> Diagnos
     panels = []
     for (name, quantity), index in zip(quantities.items(), bins, strict=True):
         energy = np.bincount(index, hits.energy)
-        lit = energy > 0
+        log_x = name in ("energy", "neighbours")
+        lit = (energy > 0) & ((np.bincount(index, quantity) > 0) | (not log_x))
         x = np.bincount(index, quantity)[lit] / np.bincount(index)[lit]
         series = Series(
             label="", x=x, y=np.bincount(index, credited)[lit] / energy[lit], markers=True
         )
-        log_x = name in ("energy", "neighbours") and x.min() > 0
         panels.append(
             Panel(x_label=_AXES[name], y_label="mean weight", series=[series], log_x=log_x)
         )

@@ -21,7 +21,8 @@ def _points(axes: Axes, entry: Entry, index: int, values: np.ndarray, errors: np
     """Fractions as percentages; open markers are for methods that use truth."""
     axes.errorbar(
         _field(entry, "energy_gev"), 100 * values, 100 * errors, label=_label(entry),
-        elinewidth=1, markerfacecolor="white" if entry.uses_truth else None, **look(index),
+        zorder=3 - index / 100, elinewidth=1,
+        markerfacecolor="white" if entry.uses_truth else None, **look(index),
     )  # fmt: skip
 
 
@@ -112,7 +113,8 @@ def distributions(outcomes: Sequence[Outcome]) -> Figure:
         edges = left + (right - left) * np.linspace(-0.1, 1.1, count + 1)
         for index, (outcome, ratio) in enumerate(zip(outcomes, ratios, strict=True)):
             axes.stairs(
-                np.histogram(ratio, edges)[0], edges, label=_label(outcome.entry), lw=1.1,
+                np.histogram(ratio, edges)[0], edges, label=_label(outcome.entry),
+                lw=1.1 if index else 2, zorder=2 - index / 100,
                 color=look(index)["color"], ls="--" if outcome.entry.uses_truth else "-",
             )  # fmt: skip
         axes.set_title(f"{low:.3g} GeV" if low == high else f"{low:.3g} to {high:.3g} GeV")

@@ -27,25 +27,28 @@ class Plot(NamedTuple):
 
 
 def _readout_plots(view: ReadoutView) -> Iterator[Plot]:
-    if any(entry.points for entry in view.entries):
+    # The best methods get the clearest colours.
+    ranked = sorted(view.outcomes, key=lambda one: (one.entry.uses_truth, one.entry.score))
+    entries = [outcome.entry for outcome in ranked]
+    if any(entry.points for entry in entries):
         yield Plot(
             "resolution",
             "Resolution",
             "Points with bootstrap errors, and the fitted curves with their error bands.",
-            partial(curves.resolution, view.entries),
+            partial(curves.resolution, entries),
         )
         yield Plot(
             "linearity",
             "Linearity and tails",
             "Left: the bias; the band is ±1%. Right: the share of events further from the median "
             "than three 16-84% half-widths, which is 0.3% for a Gaussian.",
-            partial(curves.linearity, view.entries),
+            partial(curves.linearity, entries),
         )
         yield Plot(
             "distributions",
             "Distributions",
             "Reconstructed over true energy in the bins of true energy. Far tails are off scale.",
-            partial(curves.distributions, view.outcomes),
+            partial(curves.distributions, ranked),
         )
     for entry, _, _, diagnostic in view.outcomes:
         name = f"method.{entry.name}.{'+'.join(entry.channels)}"

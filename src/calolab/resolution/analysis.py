@@ -64,11 +64,8 @@ def analyse(true: np.ndarray, reconstructed: np.ndarray, analysis: Analysis) -> 
             notes.append(
                 f"No curve: {terms + 1} energy bins are needed, and there are {len(bins)}."
             )
-    if fit and fit.error_scale > 1:
-        notes.append(
-            f"The curve describes the points poorly (chi2/ndf = {fit.chi2:.0f}/{fit.ndf}); "
-            f"its errors are widened {fit.error_scale:.1f} times."
-        )
+    if any(curve and curve.error_scale > 1 for curve in (fit, fit_linearised)):
+        notes.append("A curve fits its points poorly, so its errors are widened by √(χ²/ndf).")
     limits = (bins[0].low, bins[-1].high) if bins else None
     worst = max(points, key=lambda point: abs(point.bias), default=None)
     return Resolution(
