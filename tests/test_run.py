@@ -163,8 +163,8 @@ def test_learned_results_carry_their_cautions_and_comparisons(finished):
     assert not entries["hitnet"]["converged"]
     assert "not converged" in (finished / "report.html").read_text()
     assert len(entries["hitnet"]["coverage"]) == len(entries["hitnet"]["points"])
-    assert any("edge flatters" in note for note in entries["weights"]["notes"])
-    assert not any("edge flatters" in note for note in entries["hitnet"]["notes"])
+    assert any("edge may flatter" in note for note in entries["weights"]["notes"])
+    assert not any("edge may flatter" in note for note in entries["hitnet"]["notes"])
     best = [entry for entry in results if entry["fit_linearised"] and not entry["behind_best"]]
     assert [entry["readout"] for entry in best] == ["homogeneous", "sampling"]
 

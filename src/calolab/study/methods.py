@@ -96,7 +96,7 @@ def _cautions(model: Model, entry: Entry) -> list[str]:
         if near:
             fair = point.resolution_linearised
             notes.append(
-                f"Trained only from {low:.3g} to {high:.3g} GeV, whose edge flatters: at "
+                f"Trained only from {low:.3g} to {high:.3g} GeV, whose edge may flatter: at "
                 f"{point.energy_gev:.3g} GeV the resolution reads {point.resolution:.1%} with a "
                 f"bias of {point.bias:+.1%}" + (f", and is {fair:.1%} linearised." if fair else ".")
             )
