@@ -53,8 +53,10 @@ class Digitiser:
     @property
     def signals(self) -> Signals:
         detected: dict[Any, float] = self.readout.photoelectrons
-        scales = {name: detected.get(name, self.response[name]) for name in self.readout.channels}
-        return Signals(self.readout.layout(self.detector), dict(scales.items()))
+        scales: dict[str, float] = {
+            name: detected.get(name, self.response[name]) for name in self.readout.channels
+        }
+        return Signals(self.readout.layout(self.detector), scales)
 
     def read(self, deposits: Batch, streams: Streams) -> Batch:
         """Hits in the order of their cells, with each event's truth and measured values."""

@@ -35,10 +35,10 @@ def key_of(shards: Shards) -> tuple[str, int]:
     return shards[0].folder.name, shards[0].limit
 
 
-def electron_scale(
+def calibrate(
     study: Study, readout: Readout, electrons: Shards, workspace: Workspace, executor: Executor
-) -> dict[str, Value]:
-    """Each channel's expected signal per MeV of electron shower."""
+) -> tuple[Digitiser, dict[str, Value]]:
+    """The readout's digitiser, and each channel's expected signal per MeV of electron shower."""
     key = (*_determinants(study, readout), key_of(electrons))
     path = workspace.stage("scales", *key).with_suffix(".json")
     if not path.exists():
@@ -52,7 +52,8 @@ def electron_scale(
             )
         slopes = {c: through_origin(points["reference"], points[c]) for c in readout.channels}
         write_json(path, {channel: slope.model_dump() for channel, slope in slopes.items()})
-    return {channel: Value(**value) for channel, value in json.loads(path.read_bytes()).items()}
+    scale = {channel: Value(**value) for channel, value in json.loads(path.read_bytes()).items()}
+    return Digitiser(study.detector, readout, {c: v.value for c, v in scale.items()}), scale
 
 
 def read_out(
@@ -60,10 +61,8 @@ def read_out(
 ) -> ReadOut:
     """The hits of each sample. `deposits` must include the readout's calibration sample."""
     readout = study.readouts[name]
-    scale = electron_scale(
-        study, readout, deposits[readout.calibration_sample], workspace, executor
-    )
-    digitiser = Digitiser(study.detector, readout, {c: value.value for c, value in scale.items()})
+    electrons = deposits[readout.calibration_sample]
+    digitiser, scale = calibrate(study, readout, electrons, workspace, executor)
     key = (*_determinants(study, readout), digitiser.response)
     hits, missing = {}, []
     for sample, shards in deposits.items():

@@ -8,7 +8,7 @@ from calolab.errors import InputError
 from calolab.readout import DEPOSIT_COLUMNS, Digitiser, Readout
 from calolab.study.arrays import to_awkward
 from calolab.study.executor import Executor
-from calolab.study.hits import electron_scale
+from calolab.study.hits import calibrate
 from calolab.study.reading import StudySource, read_table
 from calolab.study.schema import MAIN_BEAM, MAX_EVENTS, Study, require_known
 from calolab.study.showers import simulate_samples
@@ -64,8 +64,7 @@ def load(
         settings = _readout(study, readout)
         name = settings.calibration_sample
         electrons = stored.with_calibration([name], executor)[name]
-        scale = electron_scale(study, settings, electrons, stored.workspace, executor)
-        digitiser = Digitiser(study.detector, settings, {c: v.value for c, v in scale.items()})
+        digitiser, _ = calibrate(study, settings, electrons, stored.workspace, executor)
     streams = study.source(stored.name).streams
     parts = executor.map(
         lambda shard: [digitiser.read(batch, streams) for batch in shard.batches(DEPOSIT_COLUMNS)],
