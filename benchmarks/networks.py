@@ -18,7 +18,7 @@ from calolab.reco.networks.inference import choose_device, inputs
 from calolab.reco.networks.network import Network, Truth, dense
 from calolab.reco.networks.training import step
 from calolab.study.executor import Executor
-from calolab.study.hits import read_out
+from calolab.study.hits import Request, read_out
 from calolab.study.reading import read_table
 from calolab.study.schema import Study
 from calolab.study.showers import simulate_samples
@@ -89,11 +89,8 @@ def compare(preset: str, kind: str, plain_form: type[nn.Module], steps: int, fol
     workspace.claim()
     events, device = recipe.batch * (steps + 1), choose_device(recipe)
     deposits = simulate_samples(study, {"test": events, "electrons": 4}, workspace, executor)
-    measured = (
-        read_out(study, next(iter(study.readouts)), deposits, workspace, executor)
-        .samples["test"]
-        .measured
-    )
+    (hits,) = read_out([Request(study, next(iter(study.readouts)), deposits)], workspace, executor)
+    measured = hits.samples()["test"].measured
     whole = measured.first_hits(events)
     batches = list(inputs(replace(measured, batches=lambda: [whole]), recipe.batch, device))
     truth = Truth(*[torch.full((recipe.batch,), 5000.0, device=device)] * 2)

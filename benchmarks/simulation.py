@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from calolab.study.executor import Executor
-from calolab.study.hits import read_out
+from calolab.study.hits import Request, read_out
 from calolab.study.reading import read_table
 from calolab.study.schema import MAIN_BEAM, Study
 from calolab.study.showers import simulate_samples
@@ -131,7 +131,7 @@ def readout_seconds(preset: str, events: int, folder: Path) -> dict[str, float]:
     seconds = {}
     for name in study.readouts:
         start = time.process_time()
-        read_out(study, name, deposits, workspace, executor)
+        read_out([Request(study, name, deposits)], workspace, executor)
         seconds[name] = time.process_time() - start
     return seconds
 

@@ -15,7 +15,7 @@ from calolab.events import (
     join,
     under_prefix,
 )
-from calolab.readout import Digitiser, Readout
+from calolab.readout import Digitiser, Readout, Response
 from calolab.reco import METHODS
 from calolab.streams import Streams
 from calolab.study.reading import read_table
@@ -50,7 +50,7 @@ def truth_of(batch):
 
 def read(detector, deposits, response=1.0, **settings):
     readout = Readout.read(settings)
-    digitiser = Digitiser(detector, readout, dict.fromkeys(readout.channels, response))
+    digitiser = Digitiser(Response(detector, readout), dict.fromkeys(readout.channels, response))
     return digitiser.read(deposits, STREAMS)
 
 

@@ -10,6 +10,8 @@ import pytest
 import calolab
 from calolab.reco import METHODS
 from calolab.settings import Settings
+from calolab.study.plan import plan
+from calolab.study.reading import read_table
 from calolab.study.schema import Study
 
 DOCS = Path(__file__).parent.parent / "docs"
@@ -32,6 +34,14 @@ def keys_of(annotation):
 def test_every_key_is_in_the_reference():
     words = set(re.findall(r"\w+", (DOCS / "study-file.md").read_text()))
     assert {key for model in (Study, *METHODS.values()) for key in keys_of(model)} - words == set()
+
+
+def test_the_scan_examples_are_sound():
+    table = read_table(tomllib.loads(blocks("scans.md", "toml")[0]))
+    assert len(plan(Study.read(table), table, "quick", ())) == 2 + 8 + 2
+    names = {"calolab": calolab}
+    exec(blocks("scans.md", "python")[0], names)
+    assert (round(names["dead"], 2), round(names["active"], 2)) == (16.47, 0.67)
 
 
 def test_the_smallest_study_runs(tmp_path, geant4):

@@ -2,10 +2,14 @@
 
 import numpy as np
 import pytest
-from helpers import method, sample_of
+from helpers import LAYOUT, made_up_hits, method, sample_of, sample_with_hits
+from hypothesis import given
+from hypothesis import strategies as st
 
 from calolab.errors import InputError
+from calolab.events import Hits, Measured, Sample, Signals
 from calolab.reco import Model, Task
+from calolab.reco.histograms import neighbour_sums
 
 
 def fitted(kind, train, calibration=None, **settings):
@@ -72,9 +76,59 @@ def test_shape_corrections_undo_a_response_that_depends_on_shape_and_energy(obse
     sample = sample_of(energy, behind, **values)
     model = fitted(observable, sample, uses_truth=uses_truth)
     if uses_truth:
-        found = model.predict_with_truth(sample.measured, energy)
+        found = model.predict_with_truth(sample)
         with pytest.raises(InputError, match="uses the true energy"):
             model.predict(sample.measured)
     else:
         found = model.predict(sample.measured)
     assert np.quantile(np.abs(found.energy / energy - 1), 0.9) < 0.01
+
+
+@given(st.integers(0, 1000), st.lists(st.integers(0, 245), min_size=1, max_size=4))
+def test_neighbour_sums_are_those_of_a_plain_search(seed, counts):
+    hits = made_up_hits(counts, seed)
+    apart = np.abs(hits.indices[:, None] - hits.indices).sum(axis=2)
+    expected = ((apart == 1) & (hits.event[:, None] == hits.event)) @ hits.energy
+    assert neighbour_sums(hits.counts, *hits.indices.T.copy(), hits.energy) == pytest.approx(
+        expected
+    )
+
+
+def test_a_method_takes_at_most_its_train_events():
+    hits = made_up_hits([5] * 200)
+    train = sample_with_hits(hits)
+    model = fitted("weights", train, train_events=60)
+    assert model.provenance["events"] == 60
+    assert model.energies[1] == train.beam_energy[:60].max()
+
+
+def test_tracks_are_converted_as_muons_and_showers_are_not():
+    deposit = 100 + np.random.default_rng(0).exponential(30, 500)
+    muons = sample_of(np.full(500, 5000.0), cherenkov=deposit)
+    light = {"cherenkov_primary": np.full(500, 3000.0), "cherenkov": 3000 + 20 * (deposit - 100)}
+    muons.truth.update(light, deposited=deposit, direction_z=np.ones(500))
+    column = 24 + 49 * np.arange(5)
+    events = [
+        (column, [40] * 5),  # a track
+        (column + [0, 0, 1, 0, 0], [40] * 5),
+        (column, [47, 47, 47, 48, 11]),
+        (column, [31, 31, 32, 32, 74]),
+        (column, [1100] * 5),
+        (column, [40] * 5),  # like a track, but it hides a large deposit
+    ]
+    cells, energies = np.concatenate(events, axis=1)
+    hits = Hits(
+        Signals(LAYOUT, {"cherenkov": 1.0}), np.full(6, 5), {"cell": cells, "cherenkov": energies}
+    )
+    truth = {"energy": np.full(6, 2e4), "deposited": np.array([150] * 4 + [6000] * 2)}
+    test = Sample(Measured(hits.signals, hits.summary(), lambda: [hits]), truth)
+    task = Task(muons, {"mips": muons}, yields={"cherenkov": 20.0})
+    for tag, last in (("measured", 150), ("truth", 200)):
+        chosen = method("sum", scale="electron", mip_sample="muons", mip_tag=tag)
+        model = Model.train(chosen, ("cherenkov",), task, {})
+        assert model.method.needs_truth == (tag == "truth")
+        assert model.predict_with_truth(test).energy == pytest.approx(
+            [150, 200, 200, 200, 5500, last]
+        )
+    constants = [model.fit.constants[f"mip_{name}"].value for name in ("alpha", "beta", "gamma")]
+    assert constants == pytest.approx([300, 20, 2000])

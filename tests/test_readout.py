@@ -2,14 +2,14 @@
 
 import numpy as np
 import pytest
-from helpers import block, read
+from helpers import LAYOUT, STREAMS, block, made_up_hits, read
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import poisson
 
 from calolab.events import Batch, Hits, Shard, Signals
 from calolab.events.record import POSITION_QUANTA
-from calolab.readout import Readout
+from calolab.readout import Digitiser, Readout, Response, Totals, read_totals
 
 DETECTOR = block(side="100 mm", depth="200 mm", virtual_detector=["100 mm", "100 mm"])
 
@@ -127,3 +127,42 @@ def test_shards_keep_empty_batches_and_leave_nothing_when_writing_fails(tmp_path
     with pytest.raises(KeyboardInterrupt):
         Shard(tmp_path / "bad", 0, 9, 9).write({}, failing())
     assert list((tmp_path / "bad").iterdir()) == []
+
+
+@given(seed=st.integers(0, 1000), quenching=st.booleans())
+def test_totals_without_cells_are_the_sums_of_the_hits(seed, quenching):
+    rng = np.random.default_rng(seed)
+    starts = rng.integers((-500, -500, 0), (500, 500, 10_000), (40, 3))
+    ends = np.where(rng.random((40, 1)) < 0.3, starts, rng.permutation(starts))
+    batch = deposits(starts, ends, rng.random(40), events=3, quenching=rng.random(40))
+    base = {"channels": ["cherenkov", "energy", "scintillation"], "cell": ["7 mm"] * 3}
+    changes = [
+        {},
+        {"sampling": {"period": "50 mm", "fraction": 0.1}, "quenching": quenching},
+        {"sampling": {"period": "1 mm", "fraction": 0.3, "position": "front"}},
+        {"sampling": {"period": "17.3 mm", "fraction": 0.6}, "hcal": {"stochastic": 0.3}},
+        {"photoelectrons": {"cherenkov": "0.2 / MeV"}},
+    ]
+    responses = [Response(DETECTOR, Readout.read(base | change)) for change in changes]
+    digitisers = [Digitiser(one, dict.fromkeys(base["channels"], 1.0)) for one in responses]
+    totals = read_totals(digitisers, Totals(responses).of(batch), batch, STREAMS)
+    for digitiser, found in zip(digitisers, totals, strict=True):
+        events = digitiser.read(batch, STREAMS).events
+        for name, values in found.items():
+            assert values == pytest.approx(events[f"measured.{name}"], rel=1e-6)
+
+
+def test_cells_count_their_light_independently():
+    two = deposits([(-300, 0, 0), (300, 0, 0)], [(-300, 0, 0), (300, 0, 0)], events=10_000)
+    hits = read(DETECTOR, two, channels=["cherenkov"], cell=["10 mm"] * 3)
+    covariance = np.cov(hits.rows["cherenkov"].reshape(-1, 2).T)
+    assert covariance == pytest.approx(30 * np.eye(2), abs=1.3)
+
+
+def test_a_method_sees_no_hit_that_only_other_channels_have():
+    hits = made_up_hits([30, 0, 50])
+    seen = hits.seen_by(Signals(LAYOUT, {"charged": 0.5}))
+    lit = hits.columns["charged"] > 0
+    assert seen.counts.tolist() == [lit[:30].sum(), 0, lit[30:].sum()] != hits.counts.tolist()
+    assert seen.columns.keys() == {"cell", "charged"}
+    assert seen.columns["cell"].tolist() == hits.columns["cell"][lit].tolist()

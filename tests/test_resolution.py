@@ -9,7 +9,7 @@ from scipy import integrate, optimize, stats
 from calolab.resolution import Analysis, analyse, through_origin
 from calolab.resolution.bins import make_bins
 from calolab.resolution.crystal_ball import log_density
-from calolab.resolution.estimators import estimate
+from calolab.resolution.estimators import estimate, fitted_density
 
 TAILS = np.array([0, 0, 1.2, 0.2, 1.8, 0.12])
 BINNED = {"range": ["1.5 GeV", "10 GeV"], "bin_width": "0.5 GeV", "reference_energies": ["5 GeV"]}
@@ -176,3 +176,35 @@ def test_error_of_the_line_through_the_origin_covers():
     rng = np.random.default_rng(9)
     slopes = [through_origin(*toy(rng, 300)) for _ in range(400)]
     assert_covers([(slope.value - 1) / slope.error for slope in slopes])
+
+
+def test_the_ecals_own_part_is_found_by_both_subtractions():
+    rng = np.random.default_rng(3)
+    true = rng.uniform(15, 100, 60_000)
+    perfect = true + rng.normal(0, 0.25 * np.sqrt(0.64 * true))  # the HCAL takes 64%
+    total = perfect + rng.normal(0, 0.3 * np.sqrt(true))
+    analysis = Analysis.read({"terms": ["stochastic"], "bin_width": "5 GeV"})
+    parts = analyse(true, total, analysis, (0.25, 0.0, perfect)).without_hcal
+    for name, expected in (("floor", 0.3), ("nominal", np.sqrt(0.3**2 + 0.2**2 - 0.25**2))):
+        found = parts[name].fit.stochastic
+        assert found.value == pytest.approx(expected, abs=3 * found.error)
+        assert found.error < 0.002
+    too_much = analyse(true, total, analysis, (0.5, 0.0, perfect)).without_hcal["nominal"]
+    assert {point.value for point in too_much.points} == {too_much.fit.stochastic.value} == {0}
+    assert np.isfinite(too_much.fit.at(np.array(50.0))).all()
+
+
+def test_the_deviation_is_the_mean_distance_from_the_curve():
+    rng = np.random.default_rng(4)
+    true = rng.uniform(1, 10, 200_000)
+    width = 0.2 / np.sqrt(true) + 0.02 * ((true > 3) & (true < 3.5))
+    settings = {"bin_width": "0.5 GeV", "deviation_range": ["3.25 GeV", "3.75 GeV"]}
+    found = analyse(true, true * rng.normal(1, width), Analysis.read(settings))
+    assert found.deviation.value == pytest.approx(0.01, abs=0.0015)
+
+
+@pytest.mark.parametrize("shape", ["gaussian", "crystal-ball"])
+def test_fitted_shapes_have_the_height_of_their_events(shape):
+    values = np.random.default_rng(5).normal(1, 0.1, 20_000)
+    density = fitted_density(values, shape, np.array([0.9, 1.0]))
+    assert density == pytest.approx(np.exp([-0.5, 0]) / np.sqrt(2 * np.pi) / 0.1, rel=0.03)

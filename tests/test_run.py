@@ -210,6 +210,7 @@ def test_crilin_from_the_command_line_keeps_truth_apart(cli, tmp_path, geant4):
         "samples.train.events=150",
         "samples.test.events=40",
         "samples.electrons={events = 10, energy = '5 GeV'}",
+        "samples.muons.events=500",
         "beam.energy=20 GeV",
     ]
     answer = cli("run", "mine.toml", *(f"--set={change}" for change in changes), cwd=tmp_path)
@@ -221,6 +222,9 @@ def test_crilin_from_the_command_line_keeps_truth_apart(cli, tmp_path, geant4):
     assert "%" not in answer.stdout.replace("16-84%", "")
     results = json.loads((tmp_path / "calolab-out/mine/results.json").read_text())
     assert results["calibration"]["crystals"]["yield_c"]["value"] == pytest.approx(28.8, rel=0.02)
+    muons = results["results"][0]["constants"]
+    assert muons["mip_alpha"]["value"] == pytest.approx(330.5, rel=0.003)  # Frank-Tamm at beta = 1
+    assert muons["mip_beta"]["value"] == pytest.approx(28.8, rel=0.03)
     assert [entry["uses_truth"] for entry in results["results"]] == [False] * 6 + [True] * 2
 
 

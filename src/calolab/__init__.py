@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from calolab.errors import CalolabError, InputError
 
 if TYPE_CHECKING:
+    from calolab.detector.equivalence import equivalent_thickness
     from calolab.study.doctor import doctor
     from calolab.study.models import export, load_model, predict, train
     from calolab.study.reading import init
@@ -17,6 +18,7 @@ __all__ = [
     "CalolabError",
     "InputError",
     "doctor",
+    "equivalent_thickness",
     "export",
     "fit",
     "init",
@@ -30,13 +32,13 @@ __all__ = [
 
 # Imported on first use, so that `calolab --help` loads no numerical library.
 _MODULES = {
-    "doctor": "doctor",
-    "fit": "table",
-    "init": "reading",
-    "load": "samples",
-    "run": "run",
-    **dict.fromkeys(("export", "load_model", "predict", "train"), "models"),
-    "simulate": "samples",
+    "doctor": "study.doctor",
+    "equivalent_thickness": "detector.equivalence",
+    "fit": "study.table",
+    "init": "study.reading",
+    "run": "study.run",
+    **dict.fromkeys(("export", "load_model", "predict", "train"), "study.models"),
+    **dict.fromkeys(("load", "simulate"), "study.samples"),
 }
 
 
@@ -45,7 +47,7 @@ def __getattr__(name: str) -> Any:
         return import_module("importlib.metadata").version(__name__)
     if name not in _MODULES:
         raise AttributeError(f"module 'calolab' has no attribute '{name}'")
-    return getattr(import_module(f"calolab.study.{_MODULES[name]}"), name)
+    return getattr(import_module(f"calolab.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

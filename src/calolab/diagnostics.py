@@ -20,19 +20,21 @@ class _Plain(BaseModel):
 
 
 class Series(_Plain):
-    """A line; with `markers` or `errors`, points."""
+    """A line; with `markers` or `errors`, points, which may be `joined`."""
 
     label: str
     x: Numbers
     y: Numbers
     errors: Numbers = []
     markers: bool = False
+    joined: bool = False
 
 
 class Panel(_Plain):
     """One pair of axes: a `cloud` of events, with series drawn over it.
 
-    `log_x` and `log_y` take effect where the series span a wide range.
+    `log_x` and `log_y` take effect where the series span a wide range. `x_ticks` name the places
+    0, 1, 2 and so on.
     """
 
     x_label: str
@@ -40,6 +42,7 @@ class Panel(_Plain):
     title: str = ""
     cloud: tuple[Numbers, Numbers] | None = None
     series: list[Series] = []
+    x_ticks: list[str] = []
     log_x: bool = False
     log_y: bool = False
 

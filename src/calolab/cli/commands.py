@@ -20,7 +20,10 @@ app = Typer(
 )
 app.add_typer(models.app)
 
-Study = Annotated[str, Argument(help="A preset (pbwo4, crilin) or a study file.")]
+Study = Annotated[str, Argument(help="A preset (pbwo4, crilin, ...) or a study file.")]
+Stages = Annotated[
+    Path | None, Option(help="A folder for showers and other stages, shared between studies.")
+]
 Seed = Annotated[int | None, Option(help="Replaces the study's seed.")]
 Changes = Annotated[
     list[str] | None,
@@ -48,21 +51,22 @@ def run(
     study: Study,
     out: Annotated[Path | None, Option(help="Folder. [default: calolab-out/STUDY]")] = None,
     scale: Annotated[str, Option(metavar="quick|standard|paper", help="Sample sizes.")] = "quick",
-    only: Annotated[str, Option(metavar="METHOD,...", help="Run just these methods.")] = "",
+    only: Annotated[str, Option(metavar="METHOD,...", help="Just these methods or scans.")] = "",
     workers: Workers = None,
     seed: Seed = None,
     changes: Changes = None,
+    stages: Stages = None,
 ) -> None:
     """Simulate, read out, reconstruct, and write a report."""
     results = calolab.run(
         study, out, scale=scale, only=only, workers=workers, seed=seed,
-        changes=parse_changes(changes or ()),
+        changes=parse_changes(changes or ()), stages=stages,
     )  # fmt: skip
     print(f"\n{results}\n\nReport: {results.report.absolute()}")
 
 
 @app.command()
-def init(preset: Annotated[str, Argument(help="pbwo4 or crilin.")]) -> None:
+def init(preset: Annotated[str, Argument(help="pbwo4, crilin, ...")]) -> None:
     """Print a commented study file to start from."""
     print(calolab.init(preset), end="")
 
@@ -76,11 +80,12 @@ def simulate(
     workers: Workers = None,
     seed: Seed = None,
     changes: Changes = None,
+    stages: Stages = None,
 ) -> None:
     """Store showers, to be read with calolab.load."""
     folder = calolab.simulate(
         study, out, events, sample=sample, workers=workers, seed=seed,
-        changes=parse_changes(changes or ()),
+        changes=parse_changes(changes or ()), stages=stages,
     )  # fmt: skip
     print(f"{events:,} events are in {folder}")
 

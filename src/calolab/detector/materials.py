@@ -6,9 +6,10 @@ from functools import cache
 from importlib.resources import files
 from typing import Any, Self
 
+import numpy as np
 from pydantic import PositiveFloat, PositiveInt, model_validator
 
-from calolab.detector.optics import RefractiveIndex
+from calolab.detector.optics import AbsorptionLength, Emission, RefractiveIndex, tabulated
 from calolab.settings import Name, Settings
 from calolab.units import Density, LengthPerEnergy, PerEnergy
 
@@ -26,6 +27,8 @@ class Material(Settings):
     light_yield: PerEnergy | None = None
     birks: LengthPerEnergy = 0.0
     refractive_index: RefractiveIndex | None = None
+    emission: Emission | None = None
+    absorption_length: AbsorptionLength = ()
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
@@ -38,6 +41,9 @@ class Material(Settings):
         if self.mixture and not math.isclose(sum(self.mixture.values()), 1, abs_tol=1e-4):
             raise ValueError(f"mass fractions add up to {sum(self.mixture.values()):g}, not 1")
         return self
+
+    def absorption_at(self, wavelength: np.ndarray) -> np.ndarray:
+        return tabulated(self.absorption_length or [(0, math.inf)], wavelength, outside=None)
 
 
 @cache

@@ -2,7 +2,15 @@
 
 from calolab.events.layout import CellLayout, Grid
 from calolab.events.record import CHANNELS, FACES, Channel, Columns
-from calolab.events.samples import Hits, Measured, Sample, Signals, under_prefix, with_prefix
+from calolab.events.samples import (
+    Hits,
+    Measured,
+    Sample,
+    Signals,
+    event_sums,
+    under_prefix,
+    with_prefix,
+)
 from calolab.events.shards import Batch, Shard, join
 
 __all__ = [
@@ -18,6 +26,7 @@ __all__ = [
     "Sample",
     "Shard",
     "Signals",
+    "event_sums",
     "join",
     "under_prefix",
     "with_prefix",

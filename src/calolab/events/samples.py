@@ -10,7 +10,7 @@ import numpy as np
 from calolab.errors import InputError
 from calolab.events.layout import CellLayout
 from calolab.events.record import Columns
-from calolab.events.shards import Shard, join
+from calolab.events.shards import Batch, Shard, join
 
 _ENOUGH_HITS = 1_000_000
 
@@ -22,6 +22,13 @@ def with_prefix(prefix: str, columns: Columns) -> Columns:
 def under_prefix(prefix: str, columns: Columns) -> Columns:
     start = f"{prefix}."
     return {name[len(start) :]: v for name, v in columns.items() if name.startswith(start)}
+
+
+def event_sums(counts: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The sums of consecutive runs of values, which have these lengths."""
+    sums, filled = np.zeros(len(counts)), counts > 0
+    sums[filled] = np.add.reduceat(values, (np.cumsum(counts) - counts)[filled], dtype=float)
+    return sums
 
 
 class Signals(NamedTuple):
@@ -44,7 +51,7 @@ class Signals(NamedTuple):
 
 @dataclass(frozen=True)
 class Hits:
-    """The hits of some events: a `cell` column, and one for each channel."""
+    """The hits of some events: a `cell` column, which rises in each event, and one per channel."""
 
     signals: Signals
     counts: np.ndarray
@@ -82,6 +89,16 @@ class Hits:
         columns = {name: values[rows] for name, values in self.columns.items()}
         return Hits(self.signals, self.counts[events], columns)
 
+    def seen_by(self, signals: Signals) -> "Hits":
+        """The hits that a readout of just these channels would have. A hit that only another
+        channel has would give that channel's information away."""
+        columns = {name: self.columns[name] for name in ("cell", *signals.channels)}
+        if len(columns) == len(self.columns):
+            return Hits(signals, self.counts, columns)
+        lit = np.logical_or.reduce([columns[name] > 0 for name in signals.channels])
+        counts = self.sums(lit).astype(self.counts.dtype)
+        return Hits(signals, counts, {name: values[lit] for name, values in columns.items()})
+
     def split(self, events: int) -> Iterator["Hits"]:
         """In order, at most `events` at a time."""
         stop = 0
@@ -96,11 +113,7 @@ class Hits:
 
     def sums(self, values: np.ndarray) -> np.ndarray:
         """Each event's sum of a quantity given per hit."""
-        sums = np.zeros(len(self.counts))
-        filled = self.counts > 0
-        starts = np.cumsum(self.counts) - self.counts
-        sums[filled] = np.add.reduceat(values, starts[filled], dtype=float)
-        return sums
+        return event_sums(self.counts, values)
 
     def summary(self) -> Columns:
         """Per event and channel: the total, and the weighted transverse RMS and mean depth."""
@@ -150,7 +163,7 @@ class Measured:
     def hits(self) -> Iterator[Hits]:
         """All events in order, a batch of bounded size at a time."""
         for batch in self.batches():
-            yield Hits(self.signals, batch.counts, batch.columns)
+            yield batch.seen_by(self.signals)
 
     def first_hits(self, events: int) -> Hits:
         """The first `events` events, or fewer if that is enough hits to take scales from."""
@@ -163,15 +176,31 @@ class Measured:
         counts = np.concatenate([part.counts for part in parts])
         return Hits(self.signals, counts, join(part.columns for part in parts))
 
+    def rescaled(self, scales: dict[str, float]) -> "Measured":
+        """The same energies, as a readout with these signals per MeV would give them."""
+        signals = Signals(self.signals.layout, self.signals.scales | scales)
+        factors = {name: signals.scales[name] / own for name, own in self.signals.scales.items()}
+
+        def scaled(columns: Columns) -> Columns:
+            return columns | {name: columns[name] * factor for name, factor in factors.items()}
+
+        def batches() -> Iterator[Hits]:
+            for batch in self.batches():
+                yield Hits(signals, batch.counts, scaled(batch.columns))
+
+        return Measured(signals, scaled(self.values), batches)
+
     def select(self, events: np.ndarray) -> "Measured":
         """The events for which a mask is true."""
 
         def batches() -> Iterator[Hits]:
-            stop = 0
+            stop, last = 0, np.flatnonzero(events).max(initial=0)
             for batch in self.batches():
                 start, stop = stop, stop + len(batch.counts)
-                if events[start:stop].any():
-                    yield batch.select(events[start:stop])
+                if (own := events[start:stop]).any():
+                    yield batch if own.all() else batch.select(own)
+                if stop > last:
+                    return
 
         return Measured(self.signals, {n: v[events] for n, v in self.values.items()}, batches)
 
@@ -184,23 +213,32 @@ class Sample:
     truth: Columns
 
     @classmethod
-    def read(cls, shards: tuple[Shard, ...]) -> "Sample":
-        events = join(shard.events() for shard in shards)
-        signals = Signals.from_json(shards[0].header())
+    def of(
+        cls, signals: Signals, events: Columns, batches: Callable[[], Iterable[Batch]]
+    ) -> "Sample":
+        """From a table of events, and the source of their hits."""
 
-        def batches() -> Iterator[Hits]:
-            for shard in shards:
-                for batch in shard.batches():
-                    yield Hits(signals, batch.events["rows"], batch.rows)
+        def hits() -> Iterator[Hits]:
+            return (Hits(signals, batch.events["rows"], batch.rows) for batch in batches())
 
-        measured = Measured(signals, under_prefix("measured", events), batches)
+        measured = Measured(signals, under_prefix("measured", events), hits)
         return cls(measured, under_prefix("truth", events))
 
-    def within(self, limits: tuple[float, float] | None) -> "Sample":
-        """The events with kinetic energies in this range, if there is one."""
-        if limits is None:
+    @classmethod
+    def read(cls, shards: tuple[Shard, ...]) -> "Sample":
+        return cls.of(
+            Signals.from_json(shards[0].header()),
+            join(shard.events() for shard in shards),
+            lambda: (batch for shard in shards for batch in shard.batches()),
+        )
+
+    def within(self, limits: tuple[float, float] | None, most: int | None = None) -> "Sample":
+        """The first `most` events with kinetic energies in this range; None is no limit."""
+        if limits is None and most is None:
             return self
-        kept = (self.truth["energy"] >= limits[0]) & (self.truth["energy"] <= limits[1])
+        low, high = limits or (0, np.inf)
+        kept = (self.truth["energy"] >= low) & (self.truth["energy"] <= high)
+        kept &= kept.cumsum() <= (most or len(kept))
         return Sample(self.measured.select(kept), {n: v[kept] for n, v in self.truth.items()})
 
     @property

@@ -4,7 +4,8 @@ The second is written last, so a shard whose events table exists is whole.
 """
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -57,16 +58,25 @@ class Shard:
         return min(self.stop, self.limit) - self.start
 
     def write(self, header: dict[str, Any], batches: Iterable[Batch]) -> None:
-        """Each batch becomes a row group, and only one is held at a time."""
-        events, writer = [], None
-        with atomic(self.path("rows")) as scratch:
+        with self.writer(header) as add:
             for batch in batches:
-                table = _table(batch.rows)
-                writer = writer or _row_writer(scratch, table.schema)
-                writer.write_table(table, row_group_size=max(table.num_rows, 1))
-                events.append(batch.events)
-            assert writer is not None
-            writer.close()
+                add(batch)
+
+    @contextmanager
+    def writer(self, header: dict[str, Any]) -> Iterator[Callable[[Batch], None]]:
+        """Each batch that is added becomes a row group, and only one is held at a time."""
+        events: list[Columns] = []
+        writers: list[pq.ParquetWriter] = []
+
+        def add(batch: Batch) -> None:
+            table = _table(batch.rows)
+            if not writers:
+                writers.append(files.enter_context(_row_writer(scratch, table.schema)))
+            writers[0].write_table(table, row_group_size=max(table.num_rows, 1))
+            events.append(batch.events)
+
+        with atomic(self.path("rows")) as scratch, ExitStack() as files:
+            yield add
         groups = [len(part["rows"]) for part in events]
         about = json.dumps({"format": FORMAT_VERSION, "groups": groups, "header": header})
         with atomic(self.path("events")) as scratch:

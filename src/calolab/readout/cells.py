@@ -50,7 +50,7 @@ def fill_cells(
     integers: tuple[np.ndarray, ...],
     floats: tuple[np.ndarray, ...],
     grids: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
-    light_yields: np.ndarray,
+    gains: np.ndarray,
     quenched: bool,
     sampling: tuple[float, float, float],
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -80,7 +80,7 @@ def fill_cells(
         ix, jx, next_x, every_x = _walk(u - dx[i] * POSITION_QUANTA[0] * per_mm[layer, 0], u, nx)
         iy, jy, next_y, every_y = _walk(v - dy[i] * POSITION_QUANTA[1] * per_mm[layer, 1], v, ny)
         iz, jz, next_z, every_z = _walk(w, w + z_span * per_mm[layer, 2], nz)
-        light = light_yields[layer] * (quenchings[i] if quenched else 1.0)
+        light = gains[layer, 0] * (quenchings[i] if quenched else 1.0)
 
         done = 0.0
         while done < 1:
@@ -95,7 +95,7 @@ def fill_cells(
                     used += 1
                 signals[slot, _ENERGY] += share * energies[i]
                 signals[slot, _SCINTILLATION] += share * energies[i] * light
-                signals[slot, _CHERENKOV] += share * cherenkovs[i]
+                signals[slot, _CHERENKOV] += share * cherenkovs[i] * gains[layer, 1]
                 if crossings[i] and (tracks[i] == 0 or tracks[i] != last_track[slot]):
                     signals[slot, _CHARGED] += crossings[i]
                     last_track[slot] = tracks[i]

@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, ClassVar, Literal, NamedTuple
+from typing import Annotated, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from calolab.diagnostics import Diagnostic
 from calolab.events import Channel, Columns, Measured, Sample
@@ -26,12 +26,16 @@ def untracked(description: str, total: float) -> AbstractContextManager[Callable
 
 @dataclass(frozen=True)
 class Task:
-    """What a method is fitted on. A long fit keeps its checkpoint in `folder`."""
+    """What a method is fitted on. A long fit keeps its checkpoint in `folder`.
+
+    `yields` is the signal that the electron scale stands for, before any `photoelectrons`.
+    """
 
     train: Sample
     calibration: Mapping[str, Sample] = field(default_factory=dict)
     folder: Path | None = None
     track: Tracker = untracked
+    yields: Mapping[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,7 @@ class Fit:
     constants: dict[str, Value] = field(default_factory=dict)
     diagnostic: Diagnostic | None = None
     converged: bool = True
+    mip_diagnostic: Diagnostic | None = None
 
 
 class Estimate(NamedTuple):
@@ -61,11 +66,25 @@ class Method(Settings):
     readouts: tuple[Name, ...] | None = None
     scales: tuple[Scale, ...] | None = None
     train_range: tuple[Energy, Energy] | None = None
+    train_events: Annotated[int, Field(ge=FEWEST_TO_FIT)] | None = None
+    mip_sample: Name | None = None
+    mip_tag: Literal["measured", "truth"] = "measured"
+
+    @model_validator(mode="after")
+    def _tag_has_a_sample(self) -> Self:
+        if self.mip_tag == "truth" and not self.mip_sample:
+            raise ValueError("a mip_tag needs a mip_sample")
+        return self
 
     @property
     def needs_truth(self) -> bool:
         """True for a paper's recipe that data would not allow."""
-        return False
+        return self.mip_tag == "truth"
+
+    @property
+    def needs_shapes(self) -> bool:
+        """Whether it takes more from an event's summary than the totals."""
+        return self.mip_sample is not None
 
     @property
     def wants_margin(self) -> bool:
@@ -78,7 +97,7 @@ class Method(Settings):
 
     def calibration_samples(self, electrons: str) -> dict[str, str]:
         """The samples that `fit` needs besides the training one: their roles and their names."""
-        return {}
+        return {"mips": self.mip_sample} if self.mip_sample else {}
 
     def fit(self, task: Task) -> Fit:
         raise NotImplementedError
@@ -90,4 +109,4 @@ class Method(Settings):
     def predict_with_truth(
         self, parameters: Columns, measured: Measured, beam_energy: np.ndarray
     ) -> Estimate:
-        raise NotImplementedError
+        return self.predict(parameters, measured)

@@ -25,7 +25,7 @@ class Dual(Method):
     """
 
     k: Literal["anchored", "least-squares"] | float = "anchored"
-    sample: Name = "train"
+    sample: Name | None = None
 
     @field_validator("k", mode="before")
     @classmethod
@@ -40,10 +40,12 @@ class Dual(Method):
         return [_LIGHT]
 
     def calibration_samples(self, electrons: str) -> dict[str, str]:
-        return {"electrons": electrons, "hadrons": self.sample}
+        own = {"electrons": electrons} | ({"hadrons": self.sample} if self.sample else {})
+        return own | super().calibration_samples(electrons)
 
     def fit(self, task: Task) -> Fit:
-        calibration = task.calibration
+        calibration = {"hadrons": task.train, **task.calibration}
+        sample = f"the sample '{self.sample}'" if self.sample else "the training sample"
         e_s, e_c = (response(calibration["electrons"], channel) for channel in _LIGHT)
         electrons, hadrons = _rows(calibration["electrons"]), _rows(calibration["hadrons"])
         rng = np.random.default_rng(0)
@@ -57,7 +59,7 @@ class Dual(Method):
         if not np.isfinite(k.value + k.error) or abs(k.value - 1) < k.error:
             raise InputError(
                 f"the slope k = {k.value:.3g} ± {k.error:.2g} cannot be told from 1; use more "
-                f"events in '{self.sample}' and the electron sample, or fix k"
+                f"events in {sample} and the electron sample, or fix k"
             )
         s, c = (hadrons[:, 1:] / hadrons[:, :1] / (e_s.value, e_c.value)).T
         ends = np.array([max(1 - 1 / abs(k.value), np.quantile(s, 0.01)), 1.05])
@@ -67,7 +69,7 @@ class Dual(Method):
         ]
         panel = Panel(x_label="$S/(e_s E)$", y_label="$C/(e_c E)$", cloud=(s, c), series=series)
         caption = (
-            f"Cherenkov against scintillation light in the sample '{self.sample}'. "
+            f"Cherenkov against scintillation light in {sample}. "
             "Events on the line are given their true energy."
         )
         constants = {"e_s": e_s, "e_c": e_c, "k": k}

@@ -12,14 +12,16 @@ from safetensors.numpy import save_file
 
 from calolab.diagnostics import Diagnostic
 from calolab.errors import CalolabError, InputError
-from calolab.events import CellLayout, Measured, Sample, Signals
+from calolab.events import CellLayout, Columns, Measured, Sample, Signals
 from calolab.files import atomic
-from calolab.reco.base import FEWEST_TO_FIT, Fit, Method, Task
+from calolab.reco.base import FEWEST_TO_FIT, Estimate, Fit, Method, Task
 from calolab.reco.methods import METHODS
+from calolab.reco.mips import convert_mips, fit_mips
 from calolab.resolution import Value
 from calolab.units import GEV
 
 FORMAT_VERSION = 1
+_DIAGNOSTICS = ("diagnostic", "mip_diagnostic")
 _SCALE_TOLERANCE = 0.1  # two electron samples agree far better than this
 
 
@@ -52,27 +54,41 @@ class Model:
             train.measured.signals.layout, {c: train.measured.signals.scales[c] for c in channels}
         )
         train = Sample(replace(train.measured, signals=signals), train.truth)
-        train = train.within(method.train_range)
+        train = train.within(method.train_range, method.train_events)
         for role, sample in {"training": train, **task.calibration}.items():
             if len(sample.measured) < FEWEST_TO_FIT:
                 raise InputError(f"too few events: the {role} sample needs {FEWEST_TO_FIT} or more")
         fit = method.fit(replace(task, train=train))
+        if method.mip_sample:
+            mips = fit_mips(task.calibration["mips"], task.yields["cherenkov"])
+            fit = replace(
+                fit,
+                parameters=fit.parameters | mips.parameters,
+                constants=fit.constants | mips.constants,
+                mip_diagnostic=mips.diagnostic,
+            )
         energies, signal = (
             (float(values.min()), float(values.max()))
             for values in (train.beam_energy, _plain_sum(train.measured))
         )
+        provenance = provenance | {"events": len(train.measured)}
         return cls(method, fit, signals, train.measured.has_hcal, energies, signal, provenance)
 
     def predict(self, measured: Measured) -> Prediction:
         if self.method.needs_truth:
             raise InputError("this model uses the true energy, so it predicts only within a study")
         measured = self._accept(measured)
-        return self._flag(measured, *self.method.predict(self.fit.parameters, measured))
+        return self._finish(measured, self.method.predict(self._own, measured), None)
 
-    def predict_with_truth(self, measured: Measured, beam_energy: np.ndarray) -> Prediction:
-        measured = self._accept(measured)
-        estimate = self.method.predict_with_truth(self.fit.parameters, measured, beam_energy)
-        return self._flag(measured, *estimate)
+    def predict_with_truth(self, sample: Sample) -> Prediction:
+        measured = self._accept(sample.measured)
+        estimate = self.method.predict_with_truth(self._own, measured, sample.beam_energy)
+        deposited = sample.truth["deposited"] if self.method.mip_tag == "truth" else None
+        return self._finish(measured, estimate, deposited)
+
+    @property
+    def _own(self) -> Columns:
+        return {n: v for n, v in self.fit.parameters.items() if not n.startswith("mip.")}
 
     def require_suits(self, layout: CellLayout, channels: Sequence[str], has_hcal: bool) -> None:
         """Refuse hits that mean something else than those of the training did."""
@@ -94,8 +110,13 @@ class Model:
                 )
         return replace(measured, signals=self.signals)
 
-    def _flag(self, measured: Measured, energy: np.ndarray, sigma: np.ndarray | None) -> Prediction:
+    def _finish(
+        self, measured: Measured, estimate: Estimate, deposited: np.ndarray | None
+    ) -> Prediction:
         """A network may answer inside its range for an event far outside, so the sum counts too."""
+        energy, sigma = estimate
+        if self.method.mip_sample:
+            energy = convert_mips(self.fit.parameters, measured, energy, deposited)
         if not (finite := np.isfinite(energy)).all():
             raise CalolabError(f"{self.method.method} gave no number for event {finite.argmin()}")
         outside = np.zeros(len(energy), bool)
@@ -110,7 +131,7 @@ class Model:
             "method": self.method.model_dump(exclude={"readouts", "scales"}),
             "signals": self.signals.to_json(),
             "constants": {name: value.model_dump() for name, value in fit.constants.items()},
-            "diagnostic": fit.diagnostic and fit.diagnostic.model_dump(),
+            **{key: (shown := getattr(fit, key)) and shown.model_dump() for key in _DIAGNOSTICS},
             "converged": fit.converged,
             **{key: getattr(self, key) for key in ("has_hcal", "energies", "signal", "provenance")},
         }
@@ -129,7 +150,7 @@ class Model:
         if about["format"] > FORMAT_VERSION:
             raise InputError(f"{path} is from a newer calolab; upgrade to use it")
         constants = {name: Value(**value) for name, value in about["constants"].items()}
-        diagnostic = about["diagnostic"] and Diagnostic(**about["diagnostic"])
+        shown = {key: about.get(key) and Diagnostic(**about[key]) for key in _DIAGNOSTICS}
         settings: dict[str, Any] = {
             key: tuple(value) if isinstance(value, list) else value
             for key, value in about["method"].items()
@@ -137,7 +158,7 @@ class Model:
         return cls(
             # The settings were checked when they were read, and are stored without their units.
             METHODS[about["method"]["method"]].model_construct(**settings),
-            Fit(parameters, constants, diagnostic, about["converged"]),
+            Fit(parameters, constants, converged=about["converged"], **shown),
             Signals.from_json(about["signals"]),
             about["has_hcal"],
             tuple(about["energies"]),

@@ -48,7 +48,11 @@ class Shape(Method):
 
     @property
     def needs_truth(self) -> bool:
-        return self.uses_truth
+        return self.uses_truth or super().needs_truth
+
+    @property
+    def needs_shapes(self) -> bool:
+        return True
 
     def channel_sets(self, available: tuple[str, ...]) -> list[tuple[str, ...]]:
         return [(channel,) for channel in self.channels or available[:1]]
@@ -79,6 +83,8 @@ class Shape(Method):
     def predict_with_truth(
         self, parameters: Columns, measured: Measured, beam_energy: np.ndarray
     ) -> Estimate:
+        if not self.uses_truth:
+            return self.predict(parameters, measured)
         knots = parameters["energies"]
         interval = np.searchsorted((knots[1:] + knots[:-1]) / 2, beam_energy)
         return Estimate(self._corrected(parameters, measured, knots[interval]))

@@ -66,9 +66,9 @@ class Weights(Method):
 
 
 def _quantities(hits: Hits) -> Columns:
-    from calolab.reco.networks.geometry import neighbour_energy  # PyTorch is slow to import
+    from calolab.reco.histograms import neighbour_sums  # Numba is slow to import
 
-    x, y, z = hits.positions
+    layout, (x, y, z) = hits.signals.layout, hits.positions
     total = hits.sums(hits.energy).clip(1e-9)
     dx, dy = (v - np.repeat(hits.sums(v * hits.energy) / total, hits.counts) for v in (x, y))
     quantities = {"energy": hits.energy}
@@ -76,7 +76,9 @@ def _quantities(hits: Hits) -> Columns:
         second = hits.calibrated[:, 1]
         quantities["ratio"] = second / (second + hits.energy).clip(1e-9)
     return quantities | {
-        "neighbours": neighbour_energy(hits),
+        "neighbours": neighbour_sums(
+            hits.counts, *layout.indices(hits.columns["cell"]), hits.energy
+        ),
         "radius": np.sqrt(dx * dx + dy * dy),
         "depth": z,
     }
@@ -84,7 +86,7 @@ def _quantities(hits: Hits) -> Columns:
 
 def _features(measured: Measured, edges: np.ndarray) -> Iterator[np.ndarray]:
     """For each batch, a row per event: quantity, then bin, then channel or count; lastly a 1."""
-    from calolab.reco.histograms import binned_sums  # as is Numba
+    from calolab.reco.histograms import binned_sums
 
     for hits in measured.hits():
         quantities = np.array(list(_quantities(hits).values()), float)

@@ -6,24 +6,31 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from calolab.report.style import grid, legend_below, log_if_wide, look
+from calolab.report.style import grid, legend_below, log_if_wide, look, plain
 from calolab.report.views import Outcome
-from calolab.resolution import Entry, at_bin_energy
+from calolab.resolution import Curve, Entry, at_bin_energy
+from calolab.resolution.estimators import FEWEST_EVENTS, fitted_density
+from calolab.resolution.settings import Shape
 
 _ENERGY = "true energy [GeV]"
-
-
-def _label(entry: Entry) -> str:
-    return entry.label + (", uses truth" if entry.uses_truth else "")
 
 
 def _points(axes: Axes, entry: Entry, index: int, values: np.ndarray, errors: np.ndarray) -> None:
     """Fractions as percentages; open markers are for methods that use truth."""
     axes.errorbar(
-        _field(entry, "energy_gev"), 100 * values, 100 * errors, label=_label(entry),
+        _field(entry, "energy_gev"), 100 * values, 100 * errors, label=plain(entry.at_point),
         zorder=3 - index / 100, elinewidth=1,
         markerfacecolor="white" if entry.uses_truth else None, **look(index),
     )  # fmt: skip
+
+
+def _band(axes: Axes, entry: Entry, index: int, curve: Curve | None) -> None:
+    if curve and entry.fit_range_gev:
+        energy = np.geomspace(entry.points[0].energy_gev * 0.95, entry.fit_range_gev[1], 100)
+        value, error = np.multiply(100, curve.at(energy))
+        colour = look(index)["color"]
+        axes.plot(energy, value, "--" if entry.uses_truth else "-", color=colour)
+        axes.fill_between(energy, value - error, value + error, color=colour, alpha=0.15, lw=0)
 
 
 def _field(entry: Entry, name: str) -> np.ndarray:
@@ -42,12 +49,7 @@ def draw_resolution(axes: Axes, entries: Sequence[Entry], linearised: bool) -> N
         values = _field(entry, field)
         _points(axes, entry, index, values, _field(entry, f"{field}_error"))
         shown += (100 * values[np.isfinite(values)]).tolist()
-        if (curve := entry.fit_linearised if linearised else entry.fit) and entry.fit_range_gev:
-            energy = np.geomspace(entry.points[0].energy_gev * 0.95, entry.fit_range_gev[1], 100)
-            value, error = np.multiply(100, curve.at(energy))
-            colour = look(index)["color"]
-            axes.plot(energy, value, "--" if entry.uses_truth else "-", color=colour)
-            axes.fill_between(energy, value - error, value + error, color=colour, alpha=0.15, lw=0)
+        _band(axes, entry, index, entry.fit_linearised if linearised else entry.fit)
     _energy_axis(axes, entries)
     axes.set_ylabel(("linearised " if linearised else "") + r"$\sigma_E/E$ [%]")
     if not log_if_wide(axes, "y", shown, 5):
@@ -59,6 +61,21 @@ def resolution(entries: Sequence[Entry]) -> Figure:
     draw_resolution(left, entries, linearised=False)
     draw_resolution(right, entries, linearised=True)
     legend_below(figure, left)
+    return figure
+
+
+def without_hcal(entries: Sequence[Entry]) -> Figure:
+    figure, both = grid(2, height=5.2)
+    titles = {"nominal": "less the HCAL on the whole beam", "floor": "less a perfect ECAL"}
+    for axes, (kind, title) in zip(both, titles.items(), strict=True):
+        for index, entry in enumerate(entries):
+            if part := entry.without_hcal.get(kind):
+                values, errors = np.transpose([(p.value, p.error) for p in part.points])
+                _points(axes, entry, index, values, errors)
+                _band(axes, entry, index, part.fit)
+        _energy_axis(axes, entries)
+        axes.set(title=title, ylabel=r"the ECAL's $\sigma_E/E$ [%]", ylim=(0, None))
+    legend_below(figure, both[0])
     return figure
 
 
@@ -96,10 +113,11 @@ def coverage(entry: Entry) -> Figure:
     return figure
 
 
-def distributions(outcomes: Sequence[Outcome]) -> Figure:
+def distributions(outcomes: Sequence[Outcome], shape: Shape) -> Figure:
     """Every bin of the first method that has any, with all methods overlaid."""
     points = next(outcome.entry.points for outcome in outcomes if outcome.entry.points)
     points = points[:: -(-len(points) // 21)]
+    fitted = {0, *[n for n, outcome in enumerate(outcomes) if outcome.entry.method == "sum"][:1]}
     figure, panels = grid(len(points), height=2.5 if len(points) > 3 else 4.0)
     for axes, point in zip(panels, points, strict=True):
         low, high = point.bin_gev
@@ -113,10 +131,18 @@ def distributions(outcomes: Sequence[Outcome]) -> Figure:
         edges = left + (right - left) * np.linspace(-0.1, 1.1, count + 1)
         for index, (outcome, ratio) in enumerate(zip(outcomes, ratios, strict=True)):
             axes.stairs(
-                np.histogram(ratio, edges)[0], edges, label=_label(outcome.entry),
+                np.histogram(ratio, edges)[0], edges, label=outcome.entry.caveated,
                 lw=1.1 if index else 2, zorder=2 - index / 100,
                 color=look(index)["color"], ls="--" if outcome.entry.uses_truth else "-",
             )  # fmt: skip
+            if (
+                index in fitted
+                and len(ratio) >= FEWEST_EVENTS[shape]
+                and np.ptp(np.quantile(ratio, (0.16, 0.84)))
+            ):
+                x = np.linspace(edges[0], edges[-1], 300)
+                events = len(ratio) * (edges[1] - edges[0]) * fitted_density(ratio, shape, x)
+                axes.plot(x, events, color="black", lw=0.8, zorder=3)
         axes.set_title(f"{low:.3g} GeV" if low == high else f"{low:.3g} to {high:.3g} GeV")
         axes.minorticks_off()
     figure.supylabel("events", fontsize=11)

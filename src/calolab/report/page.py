@@ -2,8 +2,7 @@
 
 import base64
 import json
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,93 +12,19 @@ from matplotlib.figure import Figure
 
 from calolab.detector import Detector
 from calolab.files import atomic
-from calolab.report import curves, panels, ranking, response, showers
-from calolab.report.drawing import detector_drawing
+from calolab.report import ranking, scan_tables
+from calolab.report.plots import Plot, detector_plots, readout_plots, scan_plots
 from calolab.report.style import STYLE
-from calolab.report.views import ReadoutView
+from calolab.report.views import ReadoutView, ScanPoint
+from calolab.resolution import Entry
 
 
-class Plot(NamedTuple):
+class _Scan(NamedTuple):
+    """One readout's part of a scan."""
+
     name: str
-    title: str
-    caption: str
-    draw: Callable[[], Figure]
-
-
-def _readout_plots(view: ReadoutView) -> Iterator[Plot]:
-    # The best methods get the clearest colours.
-    ranked = sorted(view.outcomes, key=lambda one: (one.entry.uses_truth, one.entry.score))
-    entries = [outcome.entry for outcome in ranked]
-    if any(entry.points for entry in entries):
-        yield Plot(
-            "resolution",
-            "Resolution",
-            "Points with bootstrap errors, and the fitted curves with their error bands.",
-            partial(curves.resolution, entries),
-        )
-        yield Plot(
-            "linearity",
-            "Linearity and tails",
-            "Left: the bias; the band is ±1%. Right: the share of events further from the median "
-            "than three 16-84% half-widths, which is 0.3% for a Gaussian.",
-            partial(curves.linearity, entries),
-        )
-        yield Plot(
-            "distributions",
-            "Distributions",
-            "Reconstructed over true energy in the bins of true energy. Far tails are off scale.",
-            partial(curves.distributions, ranked),
-        )
-    for entry, _, _, diagnostic in view.outcomes:
-        name = f"method.{entry.name}.{'+'.join(entry.channels)}"
-        if diagnostic:
-            title = f"Method {entry.label}" + (", uses truth" if entry.uses_truth else "")
-            yield Plot(name, title, diagnostic.caption, partial(panels.draw, diagnostic.panels))
-        if entry.coverage:
-            yield Plot(
-                f"{name}.coverage",
-                f"Coverage of {entry.name}'s errors",
-                "How often the true energy lies within the error given for the event. "
-                "The lines are a Gaussian's.",
-                partial(curves.coverage, entry),
-            )
-    yield Plot(
-        "calibration",
-        "Calibration",
-        "Each channel's total against energy, with the line through the origin.",
-        partial(response.calibration_lines, view),
-    )
-    yield Plot(
-        "electrons",
-        "Electron resolution and e/π",
-        "Left: each channel's sum for electrons, with the HCAL's energy if there is one. "
-        "Right: the signal per MeV of electrons over that of the beam.",
-        partial(response.electrons, view),
-    )
-    yield Plot(
-        "profiles",
-        "Shower profiles",
-        "Where the first channel's signal lies, averaged over the first events of each sample.",
-        partial(showers.profiles, view),
-    )
-    yield Plot(
-        "events",
-        "Events",
-        "Three test events from the side and from the front.",
-        partial(showers.events, view.test),
-    )
-
-
-def _detector_plots(detector: Detector, view: ReadoutView) -> Iterator[Plot]:
-    size = " × ".join(f"{side:g}" for side in detector.size)
-    yield Plot("detector", "Geometry", f"{size} mm in all.", partial(detector_drawing, detector))
-    yield Plot(
-        "containment",
-        "Containment",
-        "Energy that leaves the detector in the test sample: kinetic for baryons and nuclei, "
-        "total for other particles. What a virtual detector takes counts as leaving.",
-        partial(response.containment, view.test),
-    )
+    points: list[ScanPoint]
+    entries: list[Entry]
 
 
 def write_report(
@@ -107,15 +32,23 @@ def write_report(
     title: str,
     detector: Detector,
     views: Sequence[ReadoutView],
+    points: Sequence[ScanPoint],
     provenance: dict[str, Any],
     advance: Callable[[float], None],
 ) -> None:
     """`advance` is told each finished share of the work."""
-    plots = {
-        view.name: [plot._replace(name=f"{view.name}.{plot.name}") for plot in _readout_plots(view)]
-        for view in views
+    scans = [
+        _Scan(f"scan.{own[0].name}.{own[0].readout}", own, [e for p in own for e in p.entries])
+        for own in scan_tables.grouped(((p.name, p.readout) for p in points), points)
+    ]
+    unscanned = {view.name: view for view in views}
+    sections = {view.name: readout_plots(view) for view in views}
+    sections |= {s.name: scan_plots(s.points, unscanned.get(s.points[0].readout)) for s in scans}
+    plots: dict[str, list[Plot]] = {
+        name: [plot._replace(name=f"{name}.{plot.name}") for plot in own]
+        for name, own in sections.items()
     }
-    plots[""] = list(_detector_plots(detector, views[0]))
+    plots[""] = list(detector_plots(detector, views[0]))
     everything, images = [plot for group in plots.values() for plot in group], {}
     with matplotlib.style.context(["default", STYLE]):
         for plot in everything:
@@ -130,6 +63,8 @@ def write_report(
     page = templates.get_template("page.html").render(
         title=title,
         views=views,
+        scans=scans,
+        scan_tables=scan_tables,
         plots=plots,
         images=images,
         tables=ranking,

@@ -13,7 +13,7 @@ ESTIMATORS = {
     "quantile": "16-84% half-width",
     "crystal-ball": "double Crystal Ball core",
 }
-_TERMS = {
+TERMS = {
     "noise": ("noise [GeV]", 1),
     "stochastic": ("stochastic [% √GeV]", 100),
     "constant": ("constant [%]", 100),
@@ -23,6 +23,17 @@ _CONSTANTS = {
     "e": "{} signal read per MeV of electrons",
     "c": "{} signal read per MeV of the beam",
     "k": "dual-readout slope",
+    "ratio": "mean over electrons of {} photons over deposited MeV",
+    "collected": "share of {} photons that reach the sensor",
+    "detected": "share of {} photons that are detected",
+    "leak": "share of the beam's energy that leaves: {}",
+    "mip_alpha": "the primary's photons per cm, from the fit",
+    "mip_primary": "the primary's photons per cm, counted",
+    "mip_beta": "delta rays' photons per MeV",
+    "mip_gamma": "their line's offset, in photons",
+    "mip_deposit": "mean deposit in MeV",
+    "mip_threshold": "the deposit in MeV at which delta rays begin to shine",
+    "mip_ratio": "photons per MeV at that deposit",
 }
 _NOTHING = "-"
 
@@ -48,7 +59,7 @@ def ranked(entries: Sequence[Entry], uses_truth: bool = False) -> list[Entry]:
     return sorted((e for e in entries if e.uses_truth == uses_truth), key=lambda e: e.score)
 
 
-def _percent(value: Value | None) -> str:
+def percent(value: Value | None) -> str:
     return value.percent() if value else _NOTHING
 
 
@@ -59,10 +70,10 @@ def ranking(entries: Sequence[Entry], uses_truth: bool = False) -> Table:
     for place, entry in enumerate(ranked(entries, uses_truth), 1):
         at = {r.energy_gev: r.resolution_linearised for r in entry.reference}
         rank = _NOTHING if uses_truth or math.isinf(entry.score) else str(place)
-        cells = [_percent(at.get(energy)) for energy in energies]
+        cells = [percent(at.get(energy)) for energy in energies]
         label = entry.label + ("" if entry.converged else ", not converged")
         rows.append(
-            [rank, label, *cells, _percent(entry.behind_best), _percent(entry.worst_nonlinearity)]
+            [rank, label, *cells, percent(entry.behind_best), percent(entry.worst_nonlinearity)]
         )
     header = [
         "#",
@@ -79,7 +90,7 @@ def notes(entries: Sequence[Entry]) -> list[str]:
     concerned: dict[str, list[str]] = {}
     for entry in entries:
         for note in entry.notes:
-            concerned.setdefault(note, []).append(entry.label)
+            concerned.setdefault(note, []).append(entry.at_point if entry.scan else entry.label)
     return [
         note if len(labels) == len(entries) else f"{', '.join(labels)}: {note}"
         for note, labels in concerned.items()
@@ -90,29 +101,49 @@ def _quality(curve: Curve | None) -> str:
     return f"{curve.chi2:.1f} / {curve.ndf}" if curve else _NOTHING
 
 
+def term_cells(fits: Sequence[Curve | None]) -> tuple[list[str], list[list[str]]]:
+    """Titles, and a row for each curve. A term that is held at zero throughout is left out."""
+    terms = [t for t in TERMS if any(c and (t in c.free or getattr(c, t).value) for c in fits)]
+    rows = [[getattr(c, t).text(TERMS[t][1]) if c else _NOTHING for t in terms] for c in fits]
+    return [TERMS[term][0] for term in terms], rows
+
+
+def _curve_table(title: str, fits: Sequence[tuple[Entry, str, Curve]]) -> Table:
+    titles, cells = term_cells([curve for *_, curve in fits])
+    rows = [
+        [entry.at_point, kind, *own, _quality(curve)]
+        for (entry, kind, curve), own in zip(fits, cells, strict=True)
+    ]
+    return Table(["method", title, *titles, "χ²/ndf"], rows, 2)
+
+
 def curves(entries: Sequence[Entry]) -> Table:
-    """The terms of each entry's two curves; a term that is held at zero throughout is left out."""
     fits = [
-        (entry.label + (", uses truth" if entry.uses_truth else ""), kind, curve)
+        (entry, kind, curve)
         for entry in entries
         for kind, curve in (("resolution", entry.fit), ("linearised", entry.fit_linearised))
         if curve
     ]
-    terms = [t for t in _TERMS if any(t in c.free or getattr(c, t).value for *_, c in fits)]
-    rows = [
-        [label, kind, *(getattr(c, term).text(_TERMS[term][1]) for term in terms), _quality(c)]
-        for label, kind, c in fits
-    ]
-    return Table(["method", "curve", *(_TERMS[t][0] for t in terms), "χ²/ndf"], rows, 2)
+    return _curve_table("curve", fits)
+
+
+def without_hcal(entries: Sequence[Entry]) -> Table:
+    fits = [(e, kind, part.fit) for e in entries for kind, part in e.without_hcal.items()]
+    return _curve_table("less the HCAL's", fits)
 
 
 def constants(values: dict[str, Value]) -> Table:
     rows = []
     for name, value in values.items():
         kind, _, symbol = name.partition("_")
-        channel = next((c for c, own in SYMBOLS.items() if own == symbol), "")
-        rows.append([name, _CONSTANTS[kind].format(channel), str(value)])
+        channel = next((c for c, own in SYMBOLS.items() if own == symbol), symbol)
+        rows.append([name, (_CONSTANTS.get(name) or _CONSTANTS[kind]).format(channel), str(value)])
     return Table(["constant", "meaning", "value"], rows, text_columns=2)
+
+
+def mip_constants(entries: Sequence[Entry]) -> Table:
+    first = next(entry.constants for entry in entries if "mip_alpha" in entry.constants)
+    return constants({name: value for name, value in first.items() if name.startswith("mip_")})
 
 
 def ranking_text(entries: Sequence[Entry]) -> str:
@@ -150,7 +181,7 @@ def entry_text(entry: Entry) -> str:
         if curve:
             lines.append(f"{title}: {curve}   (chi2/ndf = {_quality(curve)})")
     for r in entry.reference:
-        linearised = _percent(r.resolution_linearised)
+        linearised = percent(r.resolution_linearised)
         lines.append(f"At {r.energy_gev:g} GeV: {r.resolution.percent()}, linearised {linearised}")
-    lines.append(f"Worst non-linearity: {_percent(entry.worst_nonlinearity)}")
+    lines.append(f"Worst non-linearity: {percent(entry.worst_nonlinearity)}")
     return "\n".join(lines + [f"Note: {note}" for note in entry.notes])

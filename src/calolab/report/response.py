@@ -9,7 +9,7 @@ from calolab.report import panels
 from calolab.report.curves import draw_resolution
 from calolab.report.style import grid
 from calolab.report.views import ReadoutView
-from calolab.resolution import through_origin
+from calolab.resolution import ratio_of_sums, through_origin
 from calolab.units import GEV
 
 
@@ -30,6 +30,23 @@ def calibration_lines(view: ReadoutView) -> Figure:
                     series=[line],
                 )
             )
+    if ratio := view.constants.get("ratio_c"):
+        deposit, light = (view.electrons.truth[name] for name in ("deposited", "cherenkov"))
+        deposit, light = deposit[deposit > 0], light[deposit > 0]
+        slope, ends = through_origin(deposit, light), np.array([0, deposit.max()])
+        for y_label, y, label, fitted in (
+            ("photons made [thousands]", light / 1000, f"{slope} / MeV", slope.value * ends / 1000),
+            ("photons made per MeV", light / deposit, f"mean {ratio}", [ratio.value] * 2),
+        ):
+            drawn.append(
+                Panel(
+                    title="cherenkov, electrons",
+                    x_label="deposited energy [GeV]",
+                    y_label=y_label,
+                    cloud=(deposit / GEV, y),
+                    series=[Series(label=label, x=ends / GEV, y=fitted)],
+                )
+            )
     return panels.draw(drawn, columns=3 if len(drawn) == 6 else 2)
 
 
@@ -44,10 +61,9 @@ def _ratio_in_bins(
     )
     rows = []
     for part in parts:
-        if (total := denominator[part].sum()) > 0:
-            ratio = numerator[part].sum() / total
-            error = np.linalg.norm(numerator[part] - ratio * denominator[part]) / total
-            rows.append((energy[part].mean() / GEV, ratio, error))
+        if denominator[part].sum() > 0:
+            ratio = ratio_of_sums(numerator[part], denominator[part])
+            rows.append((energy[part].mean() / GEV, ratio.value, ratio.error))
     x, y, errors = np.reshape(rows, (-1, 3)).T
     return Series(label=label, x=x, y=y, errors=errors)
 

@@ -53,7 +53,10 @@ def look(index: int) -> dict[str, Any]:
 def legend_below(figure: Figure, axes: Axes) -> None:
     handles, labels = axes.get_legend_handles_labels()
     if handles:
-        figure.legend(handles, labels, loc="outside lower center", ncols=min(len(labels), 3))
+        # About 11 letters fit in an inch, and a marker takes the room of 8.
+        room = int(11 * figure.get_figwidth() / (max(map(len, labels)) + 8))
+        columns = max(min(len(labels), room), 1)
+        figure.legend(handles, labels, loc="outside lower center", ncols=columns)
 
 
 def log_if_wide(axes: Axes, which: str, values: Sequence[float], ratio: float) -> bool:
@@ -71,3 +74,8 @@ def log_if_wide(axes: Axes, which: str, values: Sequence[float], ratio: float) -
         axis.set_major_formatter(StrMethodFormatter("{x:g}"))
     axis.set_minor_formatter(NullFormatter())
     return True
+
+
+def plain(text: str) -> str:
+    """Users' text, which Matplotlib must not take for mathematics."""
+    return text.replace("$", r"\$")

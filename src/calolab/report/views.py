@@ -7,6 +7,7 @@ import numpy as np
 from calolab.diagnostics import Diagnostic
 from calolab.events import Sample
 from calolab.resolution import Entry, Value
+from calolab.resolution.settings import Shape
 
 
 class Outcome(NamedTuple):
@@ -16,6 +17,7 @@ class Outcome(NamedTuple):
     true: np.ndarray
     reconstructed: np.ndarray
     diagnostic: Diagnostic | None
+    mip_diagnostic: Diagnostic | None
 
 
 class ReadoutView(NamedTuple):
@@ -28,7 +30,20 @@ class ReadoutView(NamedTuple):
     train: Sample
     test: Sample
     electrons: Sample
+    spectra: Diagnostic | None
+    shape: Shape
 
     @property
     def entries(self) -> list[Entry]:
         return [outcome.entry for outcome in self.outcomes]
+
+
+class ScanPoint(NamedTuple):
+    """One readout at one point of the scan `name`."""
+
+    name: str
+    point: dict[str, str]
+    readout: str
+    refitted: bool
+    entries: list[Entry]
+    constants: dict[str, Value]

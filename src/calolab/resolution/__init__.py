@@ -2,7 +2,7 @@
 
 from calolab.resolution.analysis import analyse, at_bin_energy
 from calolab.resolution.compare import against_best, coverage
-from calolab.resolution.linearity import through_origin
+from calolab.resolution.linearity import mean_of, ratio_of_sums, straight_line, through_origin
 from calolab.resolution.results import Curve, Entry, Point, Resolution, Result, Value
 from calolab.resolution.settings import Analysis
 
@@ -18,5 +18,8 @@ __all__ = [
     "analyse",
     "at_bin_energy",
     "coverage",
+    "mean_of",
+    "ratio_of_sums",
+    "straight_line",
     "through_origin",
 ]

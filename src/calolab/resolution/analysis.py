@@ -8,7 +8,7 @@ from calolab.resolution.bins import Bin, make_bins
 from calolab.resolution.curves import fit_curve
 from calolab.resolution.estimators import FEWEST_EVENTS, centre_and_width, estimate, quantiles
 from calolab.resolution.linearity import slope_matrix
-from calolab.resolution.results import Curve, Point, Reference, Resolution, Value
+from calolab.resolution.results import Curve, Point, Reference, Remainder, Resolution, Value
 from calolab.resolution.settings import Analysis
 from calolab.units import GEV
 
@@ -36,12 +36,22 @@ def at_bin_energy(true: np.ndarray, reconstructed: np.ndarray, slope: float) -> 
     return np.asarray(reconstructed - slope * (true - true.mean()))
 
 
-def analyse(true: np.ndarray, reconstructed: np.ndarray, analysis: Analysis) -> Resolution:
-    """Resolution and linearity in bins of true energy, and the curves through them."""
+def analyse(
+    true: np.ndarray,
+    reconstructed: np.ndarray,
+    analysis: Analysis,
+    hcal: tuple[float, float, np.ndarray] | None = None,
+) -> Resolution:
+    """Resolution and linearity in bins of true energy, and the curves through them.
+
+    `hcal` has an HCAL's stochastic and constant term, and the energies that it would give behind
+    a perfect ECAL.
+    """
     notes: list[str] = []
     bins, first_pass = _usable_bins(true, reconstructed, analysis, notes)
     points: list[Point] = []
     fit = fit_linearised = None
+    without_hcal = {}
     if bins:
         energy = np.array([true[b.members].mean() for b in bins])
         events = np.array([len(b.members) for b in bins])
@@ -59,6 +69,11 @@ def analyse(true: np.ndarray, reconstructed: np.ndarray, analysis: Analysis) -> 
         if len(bins) > len(analysis.free_terms):
             fit = fit_curve(energy, *plain, events, analysis)
             fit_linearised = linearised and fit_curve(energy, *linearised, events, analysis)
+            if hcal and linearised:
+                without_hcal = {
+                    name: _remainder(linearised, part, energy, events, analysis)
+                    for name, part in _hcal_parts(hcal, true, bins, energy, analysis).items()
+                }
         else:
             terms = len(analysis.free_terms)
             notes.append(
@@ -76,6 +91,8 @@ def analyse(true: np.ndarray, reconstructed: np.ndarray, analysis: Analysis) -> 
         fit_linearised=fit_linearised,
         reference=_references(fit, fit_linearised, limits, analysis, notes),
         worst_nonlinearity=Value(value=worst.bias, error=worst.bias_error) if worst else None,
+        deviation=_deviation(points, fit, analysis),
+        without_hcal=without_hcal,
         points=points,
         notes=notes,
     )
@@ -113,6 +130,13 @@ def _usable_bins(
     return usable, first_pass
 
 
+def _estimates(bins: list[Bin], samples: list[np.ndarray], analysis: Analysis) -> list[np.ndarray]:
+    # Seeded by its events, a bin is resampled alike for every method.
+    seeds = [int(b.members[0]) for b in bins]
+    estimates = [estimate(s, analysis.estimator, n) for s, n in zip(samples, seeds, strict=True)]
+    return [np.array(column) for column in zip(*estimates, strict=True)]
+
+
 def _measure(
     bins: list[Bin],
     samples: list[np.ndarray],
@@ -120,10 +144,7 @@ def _measure(
     to_slopes: np.ndarray,
     analysis: Analysis,
 ) -> tuple[list[Point], Replicated, Replicated | None]:
-    # Seeded by its events, a bin is resampled alike for every method.
-    seeds = [int(b.members[0]) for b in bins]
-    estimates = [estimate(s, analysis.estimator, n) for s, n in zip(samples, seeds, strict=True)]
-    centres, widths, deviations = map(np.array, zip(*estimates, strict=True))
+    centres, widths, deviations = _estimates(bins, samples, analysis)
     response = Replicated(centres / energy, deviations[:, 0] / energy[:, None])
     width = Replicated(widths / energy, deviations[:, 1] / energy[:, None])
     slope = Replicated(to_slopes @ centres, to_slopes @ deviations[:, 0])
@@ -150,6 +171,52 @@ def _measure(
             )
         )
     return points, plain, linearised
+
+
+def _deviation(points: list[Point], fit: Curve | None, analysis: Analysis) -> Value | None:
+    """The mean absolute distance of points from their curve. Chance alone gives some."""
+    low, high = np.divide(analysis.deviation_range or (0, 0), GEV)
+    inside = [p for p in points if low - 1e-9 <= np.mean(p.bin_gev) <= high + 1e-9]
+    if not (fit and inside):
+        return None
+    energy, found, errors = np.transpose(
+        [(p.energy_gev, p.resolution, p.resolution_error) for p in inside]
+    )
+    distance = np.abs(found - fit.at(energy)[0]).mean()
+    return Value(value=distance, error=np.linalg.norm(errors) / len(inside))
+
+
+def _hcal_parts(
+    hcal: tuple[float, float, np.ndarray],
+    true: np.ndarray,
+    bins: list[Bin],
+    energy: np.ndarray,
+    analysis: Analysis,
+) -> dict[str, Replicated]:
+    """The HCAL's resolution if it took the whole beam, and on what it does take."""
+    stochastic, constant, perfect = hcal
+    samples = [at_bin_energy(true[b.members], perfect[b.members], 1.0) for b in bins]
+    _, widths, deviations = _estimates(bins, samples, analysis)
+    return {
+        "nominal": Replicated(
+            np.hypot(stochastic / np.sqrt(energy), constant), 0 * deviations[:, 1]
+        ),
+        "floor": Replicated(widths / energy, deviations[:, 1] / energy[:, None]),
+    }
+
+
+def _remainder(
+    total: Replicated, part: Replicated, energy: np.ndarray, events: np.ndarray, analysis: Analysis
+) -> Remainder:
+    # Both were resampled alike, so what they share cancels in the errors.
+    paired = total.deviations - part.deviations * (part.values / total.values)[:, None]
+    squares, spread = total.values**2 - part.values**2, 2 * total.values * paired.std(axis=1)
+    values = np.sqrt(squares.clip(0))
+    errors = np.sqrt(squares.clip(0) + spread) - values
+    return Remainder(
+        points=[Value(value=v, error=e) for v, e in zip(values, errors, strict=True)],
+        fit=fit_curve(energy, total.values, paired, events, analysis, part.values),
+    )
 
 
 def _references(

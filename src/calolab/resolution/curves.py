@@ -17,12 +17,13 @@ def fit_curve(
     deviations: np.ndarray,
     events: np.ndarray,
     analysis: Analysis,
+    baseline: np.ndarray | float = 0.0,
 ) -> Curve:
     """Fit the squares of the terms, which enter linearly and cannot be negative.
 
     `deviations` has each point's bootstrap replicas in a row. A point that happens to lie low
     also gets a low error and would pull the curve down, so the weights use relative errors
-    smoothed over energy, times the curve itself.
+    smoothed over energy, times the curve itself. The curve adds to `baseline` in quadrature.
     """
     own = deviations.std(axis=1) / resolution
     relative = own
@@ -35,12 +36,12 @@ def fit_curve(
     shapes, free = term_shapes(energy), [term in analysis.free_terms for term in TERMS]
     fixed = analysis.fixed
     squares = np.square([(fixed.noise or 0) / GEV, fixed.stochastic or 0, fixed.constant or 0])
-    remainder, model = resolution**2 - shapes @ squares, resolution**2
+    remainder, model = resolution**2 - baseline**2 - shapes @ squares, resolution**2
     for _ in range(20):
         sigma = 2 * relative * model
         design = shapes[:, free] / sigma[:, None]
         squares[free] = nnls(design, remainder / sigma)[0]
-        model = shapes @ squares
+        model = shapes @ squares + baseline**2
 
     chi2 = float(np.sum(((resolution / np.sqrt(model) - 1) / relative) ** 2))
     ndf = len(energy) - sum(free)

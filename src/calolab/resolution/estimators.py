@@ -1,12 +1,13 @@
 """The centre and width of a distribution, with bootstrap replicas of both."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from calolab.resolution.crystal_ball import fit_crystal_ball
-from calolab.resolution.settings import Estimator
+from calolab.resolution.crystal_ball import fit_crystal_ball, log_density
+from calolab.resolution.settings import Estimator, Shape
 
 REPLICAS = 400
 FEWEST_EVENTS: dict[Estimator, int] = {
@@ -87,6 +88,19 @@ _ESTIMATORS = {
 
 def centre_and_width(values: np.ndarray, estimator: Estimator) -> np.ndarray:
     return _ESTIMATORS[estimator](values)[0]
+
+
+def fitted_density(values: np.ndarray, shape: Shape, x: np.ndarray) -> np.ndarray:
+    """The fitted shape at `x`. The Gaussian holds as many events in its core as `values` do."""
+    if shape == "crystal-ball":
+        median, scale = quantiles(values)
+        parameters, _ = fit_crystal_ball((values - median) / scale)
+        return np.asarray(np.exp(log_density((x - median) / scale, parameters)) / scale)
+    centre, width = _gaussian_core(values)
+    core = np.mean(np.abs(values - centre) <= _CORE * width) / math.erf(_CORE / math.sqrt(2))
+    return np.asarray(
+        core * np.exp(-0.5 * ((x - centre) / width) ** 2) / (math.sqrt(math.tau) * width)
+    )
 
 
 def estimate(values: np.ndarray, estimator: Estimator, seed: int = 0) -> Estimate:

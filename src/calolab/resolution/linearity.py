@@ -1,4 +1,4 @@
-"""Responses: a line through the origin, and the slope of a smooth curve."""
+"""Responses: means, straight lines, and the slope of a smooth curve."""
 
 import numpy as np
 
@@ -12,6 +12,26 @@ def through_origin(x: np.ndarray, y: np.ndarray) -> Value:
     slope = x @ y / (x @ x)
     scatter = np.linalg.norm(x * (y - slope * x)) * np.sqrt(len(x) / max(len(x) - 1, 1))
     return Value(value=slope, error=scatter / (x @ x))
+
+
+def mean_of(values: np.ndarray) -> Value:
+    return through_origin(np.ones(len(values)), values)
+
+
+def ratio_of_sums(numerator: np.ndarray, denominator: np.ndarray) -> Value:
+    ratio = numerator.sum() / denominator.sum()
+    return Value(
+        value=ratio, error=np.linalg.norm(numerator - ratio * denominator) / denominator.sum()
+    )
+
+
+def straight_line(x: np.ndarray, y: np.ndarray) -> tuple[Value, Value]:
+    """Least squares of y = a + b x, with errors as in `through_origin`."""
+    design = np.column_stack([np.ones(len(x)), x])
+    solver = np.linalg.pinv(design)
+    line = solver @ y
+    errors = np.linalg.norm(solver * (y - design @ line), axis=1)
+    return Value(value=line[0], error=errors[0]), Value(value=line[1], error=errors[1])
 
 
 def slope_matrix(energy: np.ndarray, response: np.ndarray, error: np.ndarray) -> np.ndarray:

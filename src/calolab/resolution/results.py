@@ -22,6 +22,9 @@ class Value(Result):
     value: float
     error: float
 
+    def scaled(self, factor: float) -> "Value":
+        return Value(value=self.value * factor, error=self.error * abs(factor))
+
     def text(self, scale: float = 1.0, unit: str = "") -> str:
         """Rounded as the error warrants."""
         value, error = self.value * scale, self.error * scale
@@ -67,7 +70,7 @@ class Curve(Result):
         shapes = term_shapes(np.asarray(energy, float))
         value = np.sqrt(shapes @ [getattr(self, term).value ** 2 for term in TERMS])
         variance = np.sum(shapes @ self.covariance_of_squares * shapes, axis=-1)
-        return value, np.sqrt(variance) / (2 * value)
+        return value, np.sqrt(variance) / np.maximum(2 * value, variance**0.25 + 1e-300)
 
     def __str__(self) -> str:
         parts = [
@@ -103,6 +106,13 @@ class Reference(Result):
     resolution_linearised: Value | None
 
 
+class Remainder(Result):
+    """The linearised resolution with another taken off in quadrature; zero where that is larger."""
+
+    points: list[Value]
+    fit: Curve
+
+
 class Resolution(Result):
     """Points and curves. Whatever the events cannot support is None, and `notes` say why."""
 
@@ -113,6 +123,8 @@ class Resolution(Result):
     fit_linearised: Curve | None
     reference: list[Reference]
     worst_nonlinearity: Value | None
+    deviation: Value | None = None
+    without_hcal: dict[str, Remainder] = {}
     points: list[Point]
     notes: list[str]
 
@@ -149,7 +161,9 @@ class Entry(Resolution):
     channels: list[str] = []
     uses_truth: bool = False
     sample: str
+    scan_name: str = ""
     scan: dict[str, str] = {}
+    trained_on: int | None = None
     constants: dict[str, Value] = {}
     converged: bool = True
     behind_best: Value | None = None
@@ -159,3 +173,15 @@ class Entry(Resolution):
     def label(self) -> str:
         channels = self.channels if len(self.channels) < 2 else [_SHORT[c] for c in self.channels]
         return f"{self.name} ({'+'.join(channels)})" if channels else self.name
+
+    @property
+    def caveated(self) -> str:
+        """The label, with whatever must not be overlooked."""
+        return (
+            self.label + ", uses truth" * self.uses_truth + ", not converged" * (not self.converged)
+        )
+
+    @property
+    def at_point(self) -> str:
+        """The same, with the values of its scan's point."""
+        return f"{self.caveated} at {', '.join(self.scan.values())}" if self.scan else self.caveated

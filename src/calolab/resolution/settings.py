@@ -8,6 +8,7 @@ from calolab.settings import Settings
 from calolab.units import Energy
 
 Estimator = Literal["rms", "gaussian", "quantile", "crystal-ball"]
+Shape = Literal["gaussian", "crystal-ball"]
 Term = Literal["noise", "stochastic", "constant"]
 TERMS: tuple[Term, ...] = get_args(Term)
 
@@ -30,11 +31,13 @@ class Analysis(Settings):
     range: tuple[Energy, Energy] | None = None
     bin_width: Annotated[Energy, Field(gt=0)] | None = None
     reference_energies: tuple[Energy, ...] = ()
+    deviation_range: tuple[Energy, Energy] | None = None
+    shape: Shape = "gaussian"
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        if self.range and self.range[0] >= self.range[1]:
-            raise ValueError("range goes from the lower energy to the higher")
+        if any(span and span[0] >= span[1] for span in (self.range, self.deviation_range)):
+            raise ValueError("a range goes from the lower energy to the higher")
         if not self.free_terms:
             raise ValueError("no term is left to fit")
         return self

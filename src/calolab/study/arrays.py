@@ -55,10 +55,11 @@ def measured_from(events: "ak.Array", signals: Signals) -> Measured:
         if (off := np.flatnonzero(columns["cell"] < 0)).size:
             place = ", ".join(f"{values[off[0]]:g}" for values in (x, y, z))
             raise InputError(f"the model is for {signals.layout}, and none is centred on ({place})")
-        keys = np.sort(batch.event * signals.layout.first_cells[-1] + columns["cell"])
-        if not np.diff(keys).all():
+        keys = batch.event * signals.layout.first_cells[-1] + columns["cell"]
+        order = np.argsort(keys, kind="stable")
+        if not np.diff(keys[order]).all():
             raise InputError("an event has two hits in one cell; add them up first")
-        batches.append(batch)
+        batches.append(Hits(signals, batch.counts, {n: v[order] for n, v in columns.items()}))
     values = join(batch.summary() for batch in batches)
     if "hcal" in events.fields:
         values["hcal"] = ak.to_numpy(events["hcal"]).astype(float)

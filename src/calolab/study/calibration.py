@@ -1,24 +1,89 @@
 """What a readout does to electrons and to the beam, before any method."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from calolab.events import Sample
+from calolab.diagnostics import Diagnostic, Panel, Series
+from calolab.events import FACES, Sample
 from calolab.events.record import SYMBOLS
-from calolab.resolution import Analysis, Entry, Value, analyse, through_origin
+from calolab.readout import optics
+from calolab.resolution import (
+    Analysis,
+    Entry,
+    Value,
+    analyse,
+    mean_of,
+    ratio_of_sums,
+    through_origin,
+)
+from calolab.study.hits import ReadOut
+from calolab.study.methods import Judge
 from calolab.units import GEV
 
 _EVENTS_PER_BIN, _MOST_BINS = 60, 10
+_NM = 1e-6
 
 
-def constants(scale: dict[str, Value], electrons: Sample, beam: Sample) -> dict[str, Value]:
+def constants(judge: Judge, entries: Sequence[Entry]) -> dict[str, Value]:
     """Per channel: the expected `yield`, and the read-out signal of electrons (e) and beam (c)."""
+    study, response = judge.case.study, judge.hits.digitiser.response
+    electrons, test = (
+        judge.samples[n] for n in (response.readout.calibration_sample, study.judge_on)
+    )
+    beam = test if judge.case.fitted_in else judge.samples[study.fit_on].within(study.judged_range)
     table = {}
-    for channel, expected in scale.items():
+    for channel, expected in judge.hits.scale.items():
         table[f"yield_{SYMBOLS[channel]}"] = expected
         for letter, sample in (("e", electrons), ("c", beam)):
             slope = through_origin(sample.target, sample.measured.values[channel])
             table[f"{letter}_{SYMBOLS[channel]}"] = slope
+    if response.readout.calibrate_to == "deposit" and "cherenkov" in electrons.truth:
+        photons, deposited = electrons.truth["cherenkov"], electrons.truth["deposited"]
+        table["ratio_c"] = mean_of(photons[deposited > 0] / deposited[deposited > 0])
+    if response.readout.detection:
+        first = optics(response.detector, response.readout, response.cache)[0]
+        for light in (light for light in first.spectra if light in response.readout.channels):
+            table[f"collected_{SYMBOLS[light]}"] = Value(value=first.collected(light), error=0)
+            table[f"detected_{SYMBOLS[light]}"] = Value(value=first.detected(light), error=0)
+    slopes = [entry.constants["k"] for entry in entries if entry.method == "dual"]
+    table |= {"k": slopes[0]} if slopes and not judge.case.fitted_in else {}
+    for name, faces in (
+        ("sides", FACES[:4]),
+        ("front", ["front"]),
+        ("back", ["back"]),
+        ("all", FACES),
+    ):
+        leak = np.sum([test.truth[f"leak_{face}"] for face in faces], axis=0)
+        table[f"leak_{name}"] = ratio_of_sums(leak, test.truth["available"])
     return table
+
+
+def photon_spectra(hits: ReadOut) -> Diagnostic | None:
+    """The light of the first active layer's material, if its spectrum is known."""
+    response = hits.digitiser.response
+    first = optics(response.detector, response.readout, response.cache)[0]
+    nm, panels = first.wavelengths / _NM, []
+    for light, spectrum in first.spectra.items():
+        if light in hits.scale and first.detected(light):
+            made = spectrum * hits.scale[light].value / first.detected(light) / (nm[1] - nm[0])
+            fates = {"made": made}
+            if response.readout.detection:
+                fates["collected"] = made * first.collection
+                fates["detected"] = fates["collected"] * first.sensor
+            series = [Series(label=fate, x=nm, y=photons) for fate, photons in fates.items()]
+            y_label = "photons per nm and MeV"
+            panels.append(
+                Panel(
+                    title=light,
+                    x_label="wavelength [nm]",
+                    y_label=y_label,
+                    series=series,
+                    log_y=True,
+                )
+            )
+    caption = "Light per MeV of electron shower. The Cherenkov spectrum has the shape for β = 1."
+    return Diagnostic(caption=caption, panels=panels) if panels else None
 
 
 def electron_resolution(readout: str, name: str, sample: Sample, analysis: Analysis) -> list[Entry]:

@@ -4,8 +4,9 @@ Threads are enough: Geant4 is a child process, and Numba and Arrow release the i
 """
 
 import os
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import TypeVar
@@ -50,3 +51,14 @@ class Executor:
                 pool.shutdown(wait=False, cancel_futures=True)
                 stop()
         return [future.result() for future in futures]
+
+    def stream(self, task: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
+        """The outcomes in order, with the workers only just ahead of whoever takes them."""
+        workers = self.workers or usable_cores()
+        with ThreadPoolExecutor(workers) as pool:
+            ahead: deque[Future[Outcome]] = deque()
+            for item in items:
+                ahead.append(pool.submit(task, item))
+                if len(ahead) >= workers:
+                    yield ahead.popleft().result()
+            yield from (future.result() for future in ahead)

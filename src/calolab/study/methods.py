@@ -1,5 +1,7 @@
 """The reconstruction stages: fit a method, predict the test sample, and measure the resolution."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,9 +12,10 @@ from calolab.events import Sample
 from calolab.files import atomic
 from calolab.reco import Model, Task
 from calolab.report.views import Outcome
-from calolab.resolution import Analysis, Entry, analyse, coverage
+from calolab.resolution import Entry, analyse, coverage
 from calolab.study.executor import Executor
 from calolab.study.hits import ReadOut
+from calolab.study.plan import Case
 from calolab.study.schema import Job
 from calolab.study.workspace import Workspace, fingerprint
 from calolab.units import GEV
@@ -20,65 +23,96 @@ from calolab.units import GEV
 _MARGIN = 0.05  # training should reach this far beyond the judged energies
 
 
-def _model_key(job: Job, hits: ReadOut, sample: str) -> list[Any]:
-    settings = job.method.model_dump(exclude={"readouts", "scales", "channels"})
-    inputs = [hits.keys[name] for name in (sample, *job.calibration.values())]
-    return [fingerprint("events", "reco", "resolution"), settings, job.channels, inputs]
+@dataclass(frozen=True)
+class Judge:
+    """Fits and judges the methods of one case."""
 
+    case: Case
+    hits: ReadOut
+    workspace: Workspace
+    executor: Executor
 
-def fitted(job: Job, hits: ReadOut, sample: str, workspace: Workspace, executor: Executor) -> Model:
-    """The job's model, from the cache or else trained on `sample`, going on from any checkpoint."""
-    folder = workspace.stage("models", *_model_key(job, hits, sample))
-    if not (path := folder / "model.safetensors").exists():
-        calibration = {role: hits.samples[name] for role, name in job.calibration.items()}
-        task = Task(hits.samples[sample], calibration, folder, executor.track)
-        provenance = {
-            "readout": job.readout,
-            "sample": sample,
-            "events": len(hits.samples[sample].measured),
-            "showers": hits.showers[sample],
-        }
-        try:
-            Model.train(job.method, job.channels, task, provenance).save(path)
-        except InputError as error:
-            raise InputError(f"methods.{job.name} on readouts.{job.readout}: {error}") from None
-        (folder / "checkpoint").unlink(missing_ok=True)
-    return Model.load(path)
+    @cached_property
+    def samples(self) -> dict[str, Sample]:
+        return self.hits.samples()
 
+    def model_key(self, job: Job) -> list[Any]:
+        settings = job.method.model_dump(exclude={"readouts", "scales", "channels"})
+        names = (self.case.study.fit_on, *job.calibration.values())
+        inputs = [self.hits.key(name) for name in names]
+        return [fingerprint("events", "reco", "resolution"), settings, job.channels, inputs]
 
-def reconstruct(
-    job: Job, hits: ReadOut, analysis: Analysis, workspace: Workspace, executor: Executor
-) -> tuple[Model, Outcome]:
-    model, test = fitted(job, hits, "train", workspace, executor), hits.samples["test"]
-    key = (*_model_key(job, hits, "train"), hits.keys["test"])
-    if not (path := workspace.stage("predictions", *key).with_suffix(".safetensors")).exists():
-        with atomic(path) as scratch:
-            save_file(_predict(model, test), scratch)
-    predicted = load_file(path)
-    true, energy = test.beam_energy / GEV, predicted["energy"] / GEV
-    sigma = predicted["sigma"] / GEV if "sigma" in predicted else None
-    resolution = analyse(true, energy, analysis)
-    entry = Entry(
-        **dict(resolution),
-        readout=job.readout,
-        method=job.method.method,
-        name=job.name,
-        channels=list(job.channels),
-        uses_truth=job.method.needs_truth,
-        sample="test",
-        constants=model.fit.constants,
-        converged=model.fit.converged,
-        coverage=None if sigma is None else coverage(true, energy, sigma, resolution.points),
-    )
-    entry = entry.model_copy(update={"notes": entry.notes + _cautions(model, entry)})
-    return model, Outcome(entry, true, energy, model.fit.diagnostic)
+    def model(self, job: Job) -> Model:
+        """From the cache, or else trained, going on from any checkpoint."""
+        folder, name = self.workspace.stage("models", *self.model_key(job)), self.case.study.fit_on
+        if not (path := folder / "model.safetensors").exists():
+            calibration = {role: self.samples[sample] for role, sample in job.calibration.items()}
+            # A scan's hundreds of quick fits would bury the progress of the long ones.
+            shown = self.executor.progress and (job.method.learns or not self.case.scan)
+            track = Executor(progress=shown).track
+            task = Task(self.samples[name], calibration, folder, track, self.hits.digitiser.yields)
+            provenance = {
+                "readout": job.readout,
+                "sample": name,
+                "showers": self.hits.showers(name),
+            }
+            try:
+                Model.train(job.method, job.channels, task, provenance).save(path)
+            except InputError as error:
+                raise InputError(f"methods.{job.name} on readouts.{job.readout}: {error}") from None
+            (folder / "checkpoint").unlink(missing_ok=True)
+        return Model.load(path)
+
+    def outcome(self, job: Job, fitter: "Judge") -> Outcome:
+        """How the model that `fitter` has for the job does on this case's test sample."""
+        case, model, name = self.case, fitter.model(job), self.case.study.judge_on
+        test, key = self.samples[name], (*fitter.model_key(job), self.hits.key(name))
+        if not (
+            path := self.workspace.stage("predictions", *key).with_suffix(".safetensors")
+        ).exists():
+            with atomic(path) as scratch:
+                save_file(_predict(model, test), scratch)
+        predicted = load_file(path)
+        true, energy = test.beam_energy / GEV, predicted["energy"] / GEV
+        sigma = predicted["sigma"] / GEV if "sigma" in predicted else None
+        resolution = analyse(true, energy, case.study.analysis, self._hcal_alone)
+        entry = Entry(
+            **dict(resolution),
+            readout=job.readout,
+            method=job.method.method,
+            name=job.name,
+            channels=list(job.channels),
+            uses_truth=job.method.needs_truth,
+            sample=name,
+            scan_name=case.scan,
+            scan=case.point,
+            trained_on=model.provenance["events"],
+            constants=model.fit.constants,
+            converged=model.fit.converged,
+            coverage=None if sigma is None else coverage(true, energy, sigma, resolution.points),
+        )
+        entry = entry.model_copy(update={"notes": entry.notes + _cautions(model, entry)})
+        return Outcome(entry, true, energy, model.fit.diagnostic, model.fit.mip_diagnostic)
+
+    @property
+    def _hcal_alone(self) -> tuple[float, float, np.ndarray] | None:
+        """The HCAL's two terms, and the energies (GeV) that a perfect ECAL would give with it."""
+        study = self.case.study
+        if (hcal := study.readouts[self.case.readout].hcal) is None:
+            return None
+        test = self.samples[study.judge_on]
+        return hcal.stochastic, hcal.constant, (test.target + test.measured.hcal) / GEV
 
 
 def _predict(model: Model, test: Sample) -> dict[str, np.ndarray]:
+    """Signals of another readout are first brought to the model's by their electron scales."""
+    measured = test.measured
+    if any(measured.signals.scales[c] != scale for c, scale in model.signals.scales.items()):
+        measured = measured.rescaled(model.signals.scales)
     if model.method.needs_truth:
-        energy, sigma, _ = model.predict_with_truth(test.measured, test.beam_energy)
+        energy, sigma, _ = model.predict_with_truth(Sample(measured, test.truth))
     else:
-        energy, sigma, _ = model.predict(test.measured)
+        energy, sigma, _ = model.predict(measured)
     return {"energy": energy} | ({} if sigma is None else {"sigma": np.ascontiguousarray(sigma)})
 
 

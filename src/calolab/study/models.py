@@ -12,8 +12,9 @@ from calolab.files import require_new, write_json
 from calolab.reco import METHODS, Model
 from calolab.study.arrays import measured_from
 from calolab.study.executor import Executor
-from calolab.study.hits import read_out
-from calolab.study.methods import fitted
+from calolab.study.hits import Request, read_out
+from calolab.study.methods import Judge
+from calolab.study.plan import Case
 from calolab.study.schema import require_known
 from calolab.study.stored import Stored
 
@@ -62,8 +63,9 @@ def train(
         log.warning("Trained on discrete energies, a model snaps to them: judge it on others.")
     needed = {study.readouts[readout].calibration_sample, *job.calibration.values()}
     deposits = stored.with_calibration(sorted(needed), executor)
-    hits = read_out(study, readout, deposits, stored.workspace, executor)
-    return fitted(job, hits, stored.name, stored.workspace, executor)
+    (hits,) = read_out([Request(study, readout, deposits)], stored.workspace, executor)
+    case = Case(study.model_copy(update={"fit_on": stored.name}), readout, [job])
+    return Judge(case, hits, stored.workspace, executor).model(job)
 
 
 def load_model(path: str | Path) -> Model:
@@ -95,10 +97,11 @@ def predict(
             settings.layout(stored.study.detector), settings.channels, bool(settings.hcal)
         )
         deposits = stored.with_calibration([settings.calibration_sample], executor)
-        hits = read_out(stored.study, readout, deposits, stored.workspace, executor)
-        if hits.showers[stored.name] == model.provenance["showers"]:
+        (hits,) = read_out([Request(stored.study, readout, deposits)], stored.workspace, executor)
+        if hits.showers(stored.name) == model.provenance["showers"]:
             log.warning("The model was trained on these events, so it will look better than it is.")
-        measured, true = hits.samples[stored.name].measured, hits.samples[stored.name].beam_energy
+        read = hits.samples()[stored.name]
+        measured, true = read.measured, read.beam_energy
     else:
         measured = measured_from(events, model.signals)
     return Predictions(*model.predict(measured), true)

@@ -11,6 +11,7 @@ from calolab.errors import InputError, suggest
 StudySource = str | Path | Mapping[str, Any]
 _PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.toml"))}
 _MAX_BYTES = 10_000_000
+_INHERITED_WHOLE = ("readouts", "methods", "scans")
 # Setting one of these keys replaces its siblings, which are alternatives to it.
 _SPECTRA = ("uniform", "log_uniform", "discrete")
 
@@ -30,9 +31,9 @@ def read_table(
     study: StudySource, changes: Mapping[str, Any] | None = None, seed: int | None = None
 ) -> dict[str, Any]:
     """The study's TOML table, with each dotted key of `changes` set."""
-    table = copy.deepcopy(dict(study)) if isinstance(study, Mapping) else _read(study)
+    table = _with_ancestors(study, [])
     for key, value in (changes or {}).items():
-        _assign(table, key, value)
+        _assign(table, key, copy.deepcopy(value))
     return table if seed is None else table | {"seed": seed}
 
 
@@ -54,10 +55,39 @@ def parse_changes(assignments: Iterable[str]) -> dict[str, Any]:
     return changes
 
 
-def _read(study: str | Path) -> dict[str, Any]:
-    path = _PRESETS.get(str(study), Path(study))
+def flatten(table: Mapping[str, Any]) -> dict[str, Any]:
+    """The table with dotted keys in place of tables within it."""
+    flat: dict[str, Any] = {}
+    for key, value in table.items():
+        if isinstance(value, Mapping) and value:
+            flat |= {f"{key}.{inner}": leaf for inner, leaf in flatten(value).items()}
+        else:
+            flat[key] = value
+    return flat
+
+
+def _with_ancestors(study: StudySource, descendants: list[Path]) -> dict[str, Any]:
+    """A study takes from the one that it `extends` every key that it does not set itself."""
+    path = Path("study") if isinstance(study, Mapping) else _PRESETS.get(str(study), Path(study))
+    if path.resolve() in descendants:
+        raise InputError(f"{path} extends itself")
+    table = copy.deepcopy(dict(study)) if isinstance(study, Mapping) else _read(path)
+    if (name := table.pop("extends", None)) is None:
+        return table
+    if not isinstance(name, str):
+        raise InputError("extends: should name a preset or a study file")
+    parent = name if name in _PRESETS else path.parent / name
+    inherited = _with_ancestors(parent, [*descendants, path.resolve()])
+    inherited |= {key: table.pop(key) for key in _INHERITED_WHOLE if key in table}
+    for key, value in flatten(table).items():
+        if value != {}:
+            _assign(inherited, key, value)
+    return inherited
+
+
+def _read(path: Path) -> dict[str, Any]:
     if not path.is_file():
-        raise InputError(f"'{study}' is no file and no preset; {suggest(str(study), _PRESETS)}")
+        raise InputError(f"'{path}' is no file and no preset; {suggest(path.name, _PRESETS)}")
     if path.stat().st_size > _MAX_BYTES:
         raise InputError(f"{path} is too large to be a study file")
     try:
@@ -81,7 +111,9 @@ def _assign(table: dict[str, Any], key: str, value: Any) -> None:
             index = int(part)
         elif not isinstance(node, dict):
             raise InputError(f"{key}: there is a value, not a table, before '{part}'")
-        elif following in _SPECTRA and following not in node.get(part, ()):
+        elif following in _SPECTRA and not (
+            isinstance(node.get(part), dict) and following in node[part]
+        ):
             node[part] = {}
         elif following:
             node.setdefault(part, {})

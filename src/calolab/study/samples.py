@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from calolab.errors import InputError
-from calolab.readout import DEPOSIT_COLUMNS, Digitiser, Readout
+from calolab.readout import DEPOSIT_COLUMNS, Digitiser, Readout, Response
 from calolab.study.arrays import to_awkward
 from calolab.study.executor import Executor
-from calolab.study.hits import calibrate
 from calolab.study.reading import StudySource, read_table
+from calolab.study.scales import calibrate
 from calolab.study.schema import MAIN_BEAM, MAX_EVENTS, Study, require_known
 from calolab.study.showers import simulate_samples
 from calolab.study.stored import Stored, record_samples
@@ -28,6 +28,7 @@ def simulate(
     workers: int | None = None,
     seed: int | None = None,
     changes: Mapping[str, Any] | None = None,
+    stages: str | Path | None = None,
     progress: bool = True,
 ) -> Path:
     """Store the deposits of `events` showers of the study's main beam, or of a named `sample`."""
@@ -36,7 +37,7 @@ def simulate(
     if not 1 <= events <= MAX_EVENTS:
         raise InputError(f"events must be between 1 and {MAX_EVENTS:,}")
     settings.source(sample)
-    workspace.claim()
+    workspace.claim(stages)
     deposits = simulate_samples(settings, {sample: events}, workspace, executor)
     record_samples(workspace, table, deposits, "quick", main=sample)
     return workspace.folder
@@ -59,12 +60,16 @@ def load(
     stored, executor = Stored.open(folder, sample, events), Executor()
     study = stored.study
     if readout is None:
-        digitiser = Digitiser(study.detector, Readout(channels=("energy",)), {"energy": 1.0})
+        digitiser = Digitiser(
+            Response(study.detector, Readout(channels=("energy",))), {"energy": 1.0}
+        )
     else:
         settings = _readout(study, readout)
         name = settings.calibration_sample
         electrons = stored.with_calibration([name], executor)[name]
-        digitiser, _ = calibrate(study, settings, electrons, stored.workspace, executor)
+        digitiser = calibrate([(study, settings, electrons)], stored.workspace, executor)[
+            0
+        ].digitiser
     streams = study.source(stored.name).streams
     parts = executor.map(
         lambda shard: [digitiser.read(batch, streams) for batch in shard.batches(DEPOSIT_COLUMNS)],

@@ -13,6 +13,7 @@ from calolab.reco import Method, Scale, as_method
 from calolab.resolution import Analysis
 from calolab.settings import Name, Settings
 from calolab.streams import Streams
+from calolab.study.scans import Scan
 from calolab.transport import Beam, Source, Spectrum, Transport
 
 MAX_EVENTS = 100_000_000
@@ -78,7 +79,10 @@ class Study(Settings):
     samples: dict[Name, SampleSettings]
     readouts: Annotated[dict[Name, Readout], Field(min_length=1)]
     methods: dict[Name, Annotated[SerializeAsAny[Method], BeforeValidator(as_method)]]
+    fit_on: Name = "train"
+    judge_on: Name = "test"
     analysis: Analysis = Analysis()
+    scans: dict[Name, Scan] = {}
 
     @model_validator(mode="before")
     @classmethod
@@ -105,6 +109,16 @@ class Study(Settings):
         for place, beam in {"beam": self.beam, **_under("samples", self.samples)}.items():
             with _at(place):
                 beam.require_hits(self.detector.size[:2])
+        with _at("judge_on"):
+            require_known("sample", self.judge_on, self.samples)
+        with _at("fit_on"):
+            self._require_calibration(self.fit_on)
+        for name, scan in self.scans.items():
+            with _at(f"scans.{name}"):
+                for readout_name in scan.readouts or ():
+                    require_known("readout", readout_name, self.readouts)
+                for method in scan.methods or ():
+                    require_known("method", method, self.methods)
         for place, readout in _under("readouts", self.readouts).items():
             with _at(place):
                 readout.require_suits(self.detector)
@@ -115,7 +129,7 @@ class Study(Settings):
     @property
     def judged_range(self) -> tuple[float, float] | None:
         """The test sample's range of energies, if it is continuous and within the training's."""
-        train, test = (self.samples[name].spectrum for name in ("train", "test"))
+        train, test = (self.samples[name].spectrum for name in (self.fit_on, self.judge_on))
         within = train.limits[0] <= test.limits[0] and test.limits[1] <= train.limits[1]
         return test.limits if within and not (test.discrete or train.discrete) else None
 
@@ -127,7 +141,7 @@ class Study(Settings):
                 if not (method.train_range or method.wants_margin):
                     method = method.model_copy(update={"train_range": self.judged_range})
                 jobs += self.jobs_of(name, method)
-                self._require_unseen_energies(method)
+                self.require_unseen_energies(method, self.samples[self.fit_on])
         return sorted(jobs, key=lambda job: list(self.readouts).index(job.readout))
 
     def jobs_of(self, name: str, method: Method) -> list[Job]:
@@ -139,6 +153,8 @@ class Study(Settings):
             for sample in calibration.values():
                 self._require_calibration(sample)
             for channels in method.channel_sets(readout.channels):
+                if method.mip_sample and channels[0] != "cherenkov":
+                    raise InputError("a mip_sample is for Cherenkov light as the first channel")
                 if set(channels) <= set(readout.channels):
                     jobs.append(Job(readout_name, name, method, channels, calibration))
                 elif method.readouts or len(self.readouts) == 1:
@@ -147,17 +163,19 @@ class Study(Settings):
             raise ValueError("no readout has the channels that it needs")
         return jobs
 
-    def _require_unseen_energies(self, method: Method) -> None:
-        trained, judged = (set(self.samples[s].spectrum.discrete or ()) for s in ("train", "test"))
+    def require_unseen_energies(self, method: Method, train: SampleSettings) -> None:
+        trained, judged = (
+            set(s.spectrum.discrete or ()) for s in (train, self.samples[self.judge_on])
+        )
         if method.learns and trained & judged:
-            raise ValueError(
+            raise InputError(
                 "it would snap to the discrete energies that it is both trained and judged on, "
                 "and show almost no width; give samples.train a continuous spectrum"
             )
 
     def _require_calibration(self, sample: str) -> None:
         require_known("sample", sample, self.samples)
-        if sample == "test":
+        if sample == self.judge_on:
             raise InputError("it cannot be calibrated on the sample that judges it")
 
     def source(self, sample: str) -> Source:

@@ -17,6 +17,10 @@ Shards = tuple[Shard, ...]
 _LARGEST_SHARD, _SMALLEST_SHARD, _FEWEST_SHARDS = 250, 10, 16
 
 
+def key_of(shards: Shards) -> tuple[str, int]:
+    return shards[0].folder.name, shards[0].limit
+
+
 def plan_shards(folder: Path, events: int) -> Shards:
     """Cover the first `events` events with the shards that exist, and new ones in the gaps."""
     stops: dict[int, int] = {}

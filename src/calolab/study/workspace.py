@@ -1,6 +1,7 @@
 """An output folder: cached stages under stages/, the published files, and a manifest of both."""
 
 import json
+import os
 import shutil
 from functools import cache
 from pathlib import Path
@@ -37,15 +38,21 @@ class Workspace:
             if newer:
                 raise InputError(f"{folder} was written by a newer calolab; upgrade to use it")
 
-    def claim(self) -> None:
-        """Make the folder ours, unless that would put someone else's files at risk."""
-        if self.manifest:
-            return
-        if foreign := [name for name in _OUR_NAMES if (self.folder / name).exists()]:
-            raise InputError(
-                f"{self.folder} has a {foreign[0]} that calolab did not write; use another folder"
-            )
-        self.record(format=FORMAT_VERSION, samples={}, published=[])
+    def claim(self, stages: str | Path | None = None) -> None:
+        """Make the folder ours, unless that would put someone else's files at risk.
+
+        From now on its stages are kept in `stages`, if that is given.
+        """
+        if stages and Path(stages).is_file():
+            raise InputError(f"{stages} is a file; the stages need a folder")
+        if not self.manifest:
+            if foreign := [name for name in _OUR_NAMES if (self.folder / name).exists()]:
+                raise InputError(
+                    f"{self.folder} has a {foreign[0]} that calolab did not write; use another"
+                )
+            self.record(format=FORMAT_VERSION, samples={}, published=[])
+        if stages:
+            self.record(stages=os.path.relpath(Path(stages).resolve(), self.folder.resolve()))
 
     def record(self, **entries: Any) -> None:
         if self.manifest | entries != self.manifest:  # a folder may be read-only
@@ -54,7 +61,7 @@ class Workspace:
 
     def stage(self, kind: str, *determinants: Any) -> Path:
         """The folder for the stage that these determine."""
-        return self.folder / "stages" / kind / digest(*determinants)
+        return self.folder / self.manifest.get("stages", "stages") / kind / digest(*determinants)
 
     def publish(self, stage: Path) -> None:
         """Copy a stage's files to the top of the folder, in place of the last ones."""

@@ -10,7 +10,7 @@ from calolab.detector import Detector
 from calolab.events import Columns
 from calolab.events.record import DEPOSIT_FLOATS, DEPOSIT_INTEGERS, POSITION_QUANTA
 from calolab.events.slots import new_table, slot_of
-from calolab.transport.light import cherenkov_rate, quenching, radiator
+from calolab.transport.light import at_mean_beta, cherenkov_rate, quenching, radiator
 
 _X, _Y, _Z, _DX, _DY, _DZ, _LAYER, _TRACK, _CROSSINGS = range(len(DEPOSIT_INTEGERS))
 _ENERGY, _QUENCHING, _CHERENKOV, _TIME = range(len(DEPOSIT_FLOATS))
@@ -31,9 +31,10 @@ class Media(NamedTuple):
     shortfalls: np.ndarray
     electron_ranges: np.ndarray
     half_depth: float
+    one_beta: bool
 
 
-def media(detector: Detector, electron_ranges: np.ndarray) -> Media:
+def media(detector: Detector, electron_ranges: np.ndarray, one_beta: bool) -> Media:
     names = {placed.layer.material for placed in detector.active}
     radiators = {name: radiator(detector.material(name), detector.wavelengths) for name in names}
     layers, shortfalls, cells = [], [], 0
@@ -45,7 +46,7 @@ def media(detector: Detector, electron_ranges: np.ndarray) -> Media:
         shortfalls.append(shortfall)
         cells += count[0] * count[1]
     table = np.array(layers, _LAYER_DTYPE)
-    return Media(table, np.array(shortfalls), electron_ranges, detector.size[2] / 2)
+    return Media(table, np.array(shortfalls), electron_ranges, detector.size[2] / 2, one_beta)
 
 
 def score(steps: np.ndarray, media: Media) -> tuple[Columns, float]:
@@ -83,6 +84,7 @@ def _score(
     shortfalls: np.ndarray,
     electron_ranges: np.ndarray,
     half_depth: float,
+    one_beta: bool,
 ) -> tuple[np.ndarray, np.ndarray, int, float]:
     integers = np.empty((9, len(steps)), np.int32)
     floats = np.empty((4, len(steps)), np.float32)
@@ -106,10 +108,12 @@ def _score(
         )
         photons = 0.0
         if moves:
+            kinetic, loss, mass = float(step.kinetic), energy, float(step.mass)
+            if one_beta:
+                kinetic, loss = at_mean_beta(kinetic, loss, mass), 0.0
             photons = (length * step.charge**2) * cherenkov_rate(
-                float(step.kinetic), energy, float(step.mass),
-                layer.threshold, layer.saturation, shortfalls, step.volume,
-            )  # fmt: skip
+                kinetic, loss, mass, layer.threshold, layer.saturation, shortfalls, step.volume
+            )
         total += energy
 
         if layer.nx == 0:

@@ -75,6 +75,14 @@ def cherenkov_rate(
 
 
 @njit(cache=True, nogil=True, error_model="numpy", inline="always")
+def at_mean_beta(kinetic: float, loss: float, mass: float) -> float:
+    """The kinetic energy at the mean of a step's first and last speed."""
+    first, last = 1 + kinetic / mass, 1 + max(kinetic - loss, 0.0) / mass
+    beta = (math.sqrt(1 - first**-2) + math.sqrt(1 - last**-2)) / 2
+    return min(mass * (1 / math.sqrt(1 - beta**2) - 1), kinetic)
+
+
+@njit(cache=True, nogil=True, error_model="numpy", inline="always")
 def quenching(
     deposit: float,
     length: float,

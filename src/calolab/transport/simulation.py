@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import Field
@@ -23,10 +23,11 @@ _BATCH_ROWS = 200_000
 
 
 class Transport(Settings):
-    """Geant4's physics: a reference list and its production cut."""
+    """Geant4's physics: a reference list and its production cut; and how a step's light is had."""
 
     physics_list: Annotated[str, Field(pattern=r"^\w+$")] = "FTFP_BERT"
     cut: Length = 0.7
+    cherenkov: Literal["integrated", "one-beta"] = "integrated"
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,8 @@ def determinants(detector: Detector, transport: Transport, source: Source) -> di
         "gdml": digest(to_gdml(detector)),
         "optics": optics,
         **detector.model_dump(include={"virtual_detector", "wavelengths"}),
-        "transport": transport.model_dump(),
+        "transport": transport.model_dump(include={"physics_list", "cut"})
+        | transport.model_dump(exclude_defaults=True),
         "beam": source.beam.model_dump() | {"particle": pdg_code(source.beam.particle)},
         "seed": source.streams.seed,
         "sample": source.streams.sample,
@@ -68,7 +70,8 @@ class Simulator:
         self._bridge = Bridge(
             geant4, to_gdml(detector), transport.physics_list, transport.cut, mode
         )
-        self._media = media(detector, self._bridge.electron_ranges)
+        one_beta = transport.cherenkov == "one-beta"
+        self._media = media(detector, self._bridge.electron_ranges, one_beta)
 
     def showers(self, source: Source, events: range) -> Iterator[tuple[np.void, Shower]]:
         """Each event's primary, and what Geant4 made of it."""

@@ -43,6 +43,8 @@ def export_onnx(model: Model, path: Path) -> dict[str, Any]:
     """Write `path` if onnxruntime agrees with PyTorch on it, and return its description."""
     if not isinstance(model.method, Recipe):
         raise InputError(f"only networks are exported to ONNX, and {model.method.method} is none")
+    if model.method.mip_sample:
+        raise InputError("the conversion of MIP events is no part of the network; train without it")
     network = restore(model.method, model.fit.parameters, model.signals)
     portable = _Portable(network, list(model.signals.scales.values())).eval()
     outputs = ["energy", "sigma"][: 1 + network.gives_sigma]

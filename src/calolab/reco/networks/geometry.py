@@ -65,10 +65,3 @@ def across(values: Tensor, links: Tensor) -> Tensor:
     """The values of the hits that one row of `find_neighbours` points to; zero where none."""
     rows = torch.arange(links.shape[0], device=links.device) + links
     return values.index_select(0, rows) * (links != 0)[:, None]
-
-
-def neighbour_energy(hits: Hits) -> np.ndarray:
-    """Each hit's six face neighbours together, in the first channel."""
-    cells, event, energy = (torch.tensor(a) for a in (hits.indices, hits.event, hits.energy))
-    links = find_neighbours(cells, event, hits.signals.layout.shape)
-    return torch.stack([across(energy[:, None], side)[:, 0] for side in links]).sum(0).numpy()

@@ -17,26 +17,21 @@ from calolab.reco.recipes import HitNet
 
 _POOLS = 3
 _HEAD = 96
-_DRAWN_HITS = 400
-_HCAL = 0  # the first column of the per-event features, in MeV
+_DRAWN_HITS, _SPOOLED_HITS = 400, 1200
+_HCAL, _POOLED_SUMS = 0, slice(1, 1 + _POOLS)  # the first columns of the per-event features
 
 
-def _pool_weights(energy: Tensor) -> Tensor:
-    return torch.cat([energy, energy.sqrt(), torch.ones_like(energy)], 1)
-
-
-def _draw_hits(
-    inputs: Tensor, weights: Tensor, sums: Tensor, ragged: Ragged
-) -> tuple[Tensor, Tensor, Ragged]:
-    """A few hundred hits of each event, reweighted so that every pooled sum keeps its mean.
+def _draw_hits(features: Features, ragged: Ragged, hits: Tensor | int) -> tuple[Features, Ragged]:
+    """About `hits` hits of each event, reweighted so that every pooled sum keeps its mean.
 
     This is for training only. Most hits are soft and alike, so it saves much and costs little.
     """
-    shares = (weights * ragged.spread(1 / (sums + 1e-6))).sum(1)
-    chance = (shares * (_DRAWN_HITS / _POOLS)).clamp(max=1)
+    (inputs, weights), sums = features.hits, features.events[:, _POOLED_SUMS]
+    chance = (weights * ragged.spread(hits / (_POOLS * sums + 1e-6))).sum(1).clamp(max=1)
     kept = (torch.rand_like(chance) < chance).nonzero()[:, 0]
     counts = torch.bincount(ragged.event[kept], minlength=len(sums))
-    return inputs.index_select(0, kept), weights[kept] / chance[kept, None], Ragged(counts)
+    drawn = (inputs.index_select(0, kept), weights.index_select(0, kept) / chance[kept, None])
+    return Features(drawn, features.events), Ragged(counts)
 
 
 class Net(Network):
@@ -83,14 +78,21 @@ class Net(Network):
     def features(self, given: Input) -> Features:
         per_hit, per_event = self.descriptors(given, self.floor)
         energy = given.energies[:, :1]
-        sums = given.ragged.sum(torch.cat([_pool_weights(energy), given.energies], 1))
+        weights = torch.cat([energy, energy.sqrt(), torch.ones_like(energy)], 1)
+        sums = given.ragged.sum(torch.cat([weights, given.energies], 1))
         events = torch.cat([given.hcal[:, None], sums, per_event], 1)
-        return Features((per_hit.half(), energy), events)
+        return Features((per_hit.half(), weights), events)
+
+    def thinned(self, features: Features, ragged: Ragged, whole: Tensor) -> tuple[Features, Ragged]:
+        if sum(ragged.sizes) < _SPOOLED_HITS * len(whole):
+            return features, ragged
+        return _draw_hits(features, ragged, torch.where(whole, 1e12, _SPOOLED_HITS)[:, None])
 
     def forward(self, features: Features, ragged: Ragged) -> Tensor:
         hcal, sums, overall = features.events.split(self.columns, 1)
-        inputs, energy = features.hits
-        pooled = self._pooled(inputs, energy, sums[:, :_POOLS], ragged)
+        if self.training and sum(ragged.sizes) > 2 * _DRAWN_HITS * len(sums):
+            features, ragged = _draw_hits(features, ragged, _DRAWN_HITS)
+        pooled = self._pooled(features.hits[0], features.hits[1], ragged)
         averages = (pooled / (sums[:, :_POOLS, None] + 1e-3)).flatten(1)
         scale, shift, width = self.head(torch.cat([averages, self.event_scale(overall)], 1)).unbind(
             1
@@ -108,11 +110,8 @@ class Net(Network):
         sigma = self.widening * spread * (softplus(width) + 0.01)
         return torch.stack([self.line[0] + self.line[1] * found, sigma], 1)
 
-    def _pooled(self, inputs: Tensor, energy: Tensor, sums: Tensor, ragged: Ragged) -> Tensor:
+    def _pooled(self, inputs: Tensor, weights: Tensor, ragged: Ragged) -> Tensor:
         """The network on each hit, summed over each event under each of the pools' weights."""
-        weights = _pool_weights(energy)
-        if self.training and len(weights) > 2 * _DRAWN_HITS * len(sums):
-            inputs, weights, ragged = _draw_hits(inputs, weights, sums, ragged)
         # Standardising the matrix, not the hits, saves two passes over them.
         matrix = self.first.weight / self.hit_scale.spread
         bias = self.first.bias - matrix @ self.hit_scale.mean

@@ -40,6 +40,10 @@ class Network(nn.Module):
     def features(self, given: Input) -> Features:
         raise NotImplementedError
 
+    def thinned(self, features: Features, ragged: Ragged, whole: Tensor) -> tuple[Features, Ragged]:
+        """Fewer hits that will do for training, but for the events that must stay `whole`."""
+        return features, ragged
+
     def forward(self, features: Features, ragged: Ragged) -> Tensor:
         raise NotImplementedError
 

@@ -24,10 +24,21 @@ class Spool(ExitStack):
         self._files: list[Any] = []
 
     @torch.no_grad()
-    def fill(self, network: Network, sample: Sample, advance: Callable[[float], None]) -> None:
-        events, counts = [], []
+    def fill(
+        self,
+        network: Network,
+        sample: Sample,
+        held_out: np.ndarray,
+        advance: Callable[[float], None],
+    ) -> None:
+        events: list[torch.Tensor] = []
+        counts: list[int] = []
+        whole = torch.tensor(
+            np.isin(np.arange(len(sample.measured)), held_out), device=self._device
+        )
         for given in inputs(sample.measured, 256, self._device):
-            features = network.features(given)
+            own = whole[len(counts) : len(counts) + len(given.hcal)]
+            features, ragged = network.thinned(network.features(given), given.ragged, own)
             if not self._files:
                 self._files = [
                     self.enter_context(tempfile.TemporaryFile(dir=self._folder))  # noqa: SIM115
@@ -37,7 +48,7 @@ class Spool(ExitStack):
             for file, array in zip(self._files, arrays, strict=True):
                 file.write(array.data)
             events.append(features.events)
-            counts += given.ragged.sizes
+            counts += ragged.sizes
             advance(len(given.hcal))
         self._layouts = [(array.shape[1], array.dtype) for array in arrays]
         self._counts = np.array(counts)

@@ -41,7 +41,7 @@ def train(recipe: Recipe, task: Task) -> Fit:
             truth = Truth(*(torch.tensor(e, dtype=torch.float, device=device) for e in energies))
             network.adapt(as_input(first, sample.measured.hcal[:events], device), truth)
         with task.track(f"Preparing {recipe.method}", len(sample.measured)) as advance:
-            spool.fill(network, sample, advance)
+            spool.fill(network, sample, _split(recipe, len(sample.measured))[0], advance)
         trainer = Trainer(recipe, network, spool, task.folder and task.folder / "checkpoint")
         with task.track(f"Training {recipe.method} on {device.type}", network.epochs) as advance:
             trainer.run(advance)
@@ -61,6 +61,12 @@ def train(recipe: Recipe, task: Task) -> Fit:
         diagnostic=Diagnostic(caption=caption, panels=[panel]),
         converged=trainer.stopped_early or _levelled_off(progress.validation),
     )
+
+
+def _split(recipe: Recipe, events: int) -> list[np.ndarray]:
+    """The events that are held out for validation, and the rest."""
+    order = np.random.default_rng(recipe.seed).permutation(events)
+    return np.split(order, [math.ceil(recipe.validation * events)])
 
 
 def _levelled_off(losses: list[float]) -> bool:
@@ -118,8 +124,7 @@ class Trainer:
             network.parameters(), weight_decay=recipe.weight_decay, fused=True
         )
         self.everything = nn.ModuleList([self.network, self.average, self.best])
-        order = np.random.default_rng(recipe.seed).permutation(len(spool.events))
-        self.held_out, self.used = np.split(order, [math.ceil(recipe.validation * len(order))])
+        self.held_out, self.used = _split(recipe, len(spool.events))
         self.steps = max(len(self.used) // network.batch, 1)
         self.progress = checkpoint.Progress()
         if path and path.exists():

@@ -1,0 +1,106 @@
+"""What a run has to do: the study itself and each point of its scans, with their jobs."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from calolab.errors import InputError
+from calolab.study.reading import read_table
+from calolab.study.scans import as_text
+from calolab.study.schema import Job, Study, require_known
+
+
+@dataclass(frozen=True)
+class Case:
+    """One readout of one study. At a scan's point, `fitted_in` may name whose models it judges."""
+
+    study: Study
+    readout: str
+    jobs: list[Job]
+    scan: str = ""
+    point: dict[str, str] = field(default_factory=dict)
+    fitted_in: "Case | None" = None
+
+    @property
+    def samples(self) -> list[str]:
+        study = self.study
+        names = {study.judge_on, study.readouts[self.readout].calibration_sample}
+        if self.fitted_in is None:
+            names |= {study.fit_on, *(n for job in self.jobs for n in job.calibration.values())}
+        return [name for name in study.samples if name in names]
+
+    @property
+    def place(self) -> str:
+        """How a message about it begins."""
+        return _place(self.scan, self.point) if self.scan else ""
+
+
+def plan(study: Study, table: dict[str, Any], scale: str, only: Iterable[str] | str) -> list[Case]:
+    """`only` names methods, scans or both; what it names none of runs in full."""
+    names = set(only.replace(",", " ").split() if isinstance(only, str) else only)
+    kinds = {n for name, method in study.methods.items() for n in (name, method.method)}
+    for name in sorted(names):
+        require_known("method or scan" if study.scans else "method", name, [*kinds, *study.scans])
+    methods, scans = names & kinds, names - kinds
+
+    def chosen(variant: Study) -> list[Job]:
+        jobs = [job for job in variant.jobs() if scale in (job.method.scales or [scale])]
+        return [job for job in jobs if not methods or {job.name, job.method.method} & methods]
+
+    base = {name: Case(study, name, jobs) for name, jobs in _by_readout(chosen(study)).items()}
+    cases = list(base.values())
+    for name, scan in study.scans.items():
+        if scale not in (scan.scales or [scale]) or (scans and name not in scans):
+            continue
+        for point in scan.points:
+            labels = {key: as_text(value) for key, value in point.items()}
+            try:
+                variant = Study.read(read_table(table | {"scans": {}}, scan.set | point))
+                jobs = [
+                    job
+                    for job in chosen(variant if scan.refit else study)
+                    if scan.covers("readouts", job.readout) and scan.covers("methods", job.name)
+                ]
+                for readout, own in _by_readout(jobs).items():
+                    fitted_in = None if scan.refit else base[readout]
+                    cases.append(Case(variant, readout, own, name, labels, fitted_in))
+                    _require_transferable(cases[-1])
+            except InputError as error:
+                raise InputError(f"{_place(name, labels)}{error}") from None
+    ran = {
+        n for case in cases for job in case.jobs for n in (job.name, job.method.method, case.scan)
+    }
+    if idle := sorted(names - ran):
+        raise InputError(f"the study does not run {idle[0]} at the scale '{scale}'; see its scales")
+    if not base:
+        raise InputError(f"the study runs no method at the scale '{scale}'")
+    return cases
+
+
+def _by_readout(jobs: list[Job]) -> dict[str, list[Job]]:
+    names = dict.fromkeys(job.readout for job in jobs)
+    return {name: [job for job in jobs if job.readout == name] for name in names}
+
+
+def _place(scan: str, point: dict[str, str]) -> str:
+    return f"scans.{scan} at {', '.join(f'{key} = {text}' for key, text in point.items())}: "
+
+
+def _require_transferable(case: Case) -> None:
+    if (base := case.fitted_in) is None:
+        return
+    if case.study.methods != base.study.methods:
+        raise InputError("a method's keys have no effect without a refit")
+    require_known("readout", case.readout, case.study.readouts)
+    ours, theirs = (one.study.readouts[case.readout] for one in (case, base))
+    if ours.layout(case.study.detector) != theirs.layout(base.study.detector):
+        raise InputError("other cells need a refit")
+    if bool(ours.hcal) != bool(theirs.hcal) or not set(theirs.channels) <= set(ours.channels):
+        raise InputError("other channels need a refit")
+    seen = {base.study.fit_on, *(n for job in case.jobs for n in job.calibration.values())}
+    if case.study.judge_on in seen:
+        raise InputError(
+            f"the methods were fitted on '{case.study.judge_on}', so it cannot judge them"
+        )
+    for job in case.jobs:
+        case.study.require_unseen_energies(job.method, base.study.samples[base.study.fit_on])
