@@ -20,8 +20,8 @@ from calolab.reco.networks.training import step
 from calolab.study.executor import Executor
 from calolab.study.hits import Request, read_out
 from calolab.study.reading import read_table
-from calolab.study.schema import Study
 from calolab.study.showers import simulate_samples
+from calolab.study.simulation import Simulation
 from calolab.study.workspace import Workspace
 
 PADDED_HITS = 245
@@ -84,7 +84,7 @@ def rate(train: Callable[[Input], object], batches: Sequence[Input]) -> float:
 
 
 def compare(preset: str, kind: str, plain_form: type[nn.Module], steps: int, folder: str) -> None:
-    study, recipe = Study.read(read_table(preset)), METHODS[kind].read({"method": kind})
+    study, recipe = Simulation.read(read_table(preset)), METHODS[kind].read({"method": kind})
     workspace, executor = Workspace(f"{folder}/{preset}"), Executor(progress=False)
     workspace.claim()
     events, device = recipe.batch * (steps + 1), choose_device(recipe)

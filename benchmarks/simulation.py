@@ -20,8 +20,8 @@ from typing import NamedTuple
 from calolab.study.executor import Executor
 from calolab.study.hits import Request, read_out
 from calolab.study.reading import read_table
-from calolab.study.schema import MAIN_BEAM, Study
 from calolab.study.showers import simulate_samples
+from calolab.study.simulation import MAIN_BEAM, Simulation
 from calolab.study.workspace import Workspace
 from calolab.transport import Simulator, require_geant4
 
@@ -89,7 +89,7 @@ def measure(command: Sequence[object], cores: int, **options: object) -> Cost:
 
 def bare(preset: str, events: int) -> Cost:
     """Geant4 alone on the very same events, with no stepping action. Python is not counted."""
-    study = Study.read(read_table(preset))
+    study = Simulation.read(read_table(preset))
     geant4 = require_geant4(study.transport.physics_list)
     os.sched_setaffinity(0, CORES[:1])
     before, start = children_cpu(), time.perf_counter()
@@ -123,7 +123,7 @@ def ddsim(prefix: Path, events: int, folder: Path) -> Cost:
 def readout_seconds(preset: str, events: int, folder: Path) -> dict[str, float]:
     """CPU time to read stored deposits out and write the hits, calibration included."""
     study, workspace, executor = (
-        Study.read(read_table(preset)),
+        Simulation.read(read_table(preset)),
         Workspace(folder),
         Executor(1, False),
     )

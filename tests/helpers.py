@@ -15,7 +15,7 @@ from calolab.events import (
     join,
     under_prefix,
 )
-from calolab.readout import Digitiser, Readout, Response
+from calolab.readout import Chain, Digitiser, Readout, Response, completed
 from calolab.reco import METHODS
 from calolab.streams import Streams
 from calolab.study.reading import read_table
@@ -49,9 +49,16 @@ def truth_of(batch):
 
 
 def read(detector, deposits, response=1.0, **settings):
-    readout = Readout.read(settings)
-    digitiser = Digitiser(Response(detector, readout), dict.fromkeys(readout.channels, response))
-    return digitiser.read(deposits, STREAMS)
+    return digitiser(detector, settings, response).read(deposits, STREAMS)
+
+
+def digitiser(detector, settings, response=1.0):
+    readout = completed(Readout.read(settings), detector)
+    chains = [
+        Chain(Response(detector, readout, name), dict.fromkeys(part.channels, response))
+        for name, part in readout.parts.items()
+    ]
+    return Digitiser(readout, tuple(chains))
 
 
 def method(kind, **settings):
@@ -84,3 +91,24 @@ def sample_with_hits(hits):
     truth = {"energy": inside + behind, "available": inside + behind, "virtual_detector": behind}
     values = hits.summary() | {"hcal": behind}
     return Sample(Measured(hits.signals, values, lambda: hits.split(50)), truth)
+
+
+def deposits(starts, ends, energy=1.0, events=1, track=1, quenching=1.0, behind=0.0, time=0.0):
+    """`events` copies of the segments between these stored positions."""
+    starts, ends = np.array(starts, np.int32, ndmin=2), np.array(ends, np.int32, ndmin=2)
+    rows = dict(zip(("x", "y", "z", "dx", "dy", "dz"), [*ends.T, *(ends - starts).T], strict=True))
+    for name, value in {"layer": 0, "track": track, "crossings": 1}.items():
+        rows[name] = np.full(len(ends), value, np.int32)
+    for name, value in {
+        "energy": energy,
+        "quenching": quenching,
+        "cherenkov": 30,
+        "time": time,
+    }.items():
+        rows[name] = np.full(len(ends), value, np.float32)
+    table = {
+        "number": np.arange(events),
+        "rows": np.full(events, len(ends)),
+        "truth.virtual_detector": np.full(events, behind),
+    }
+    return Batch(table, {name: np.tile(values, events) for name, values in rows.items()})

@@ -6,7 +6,7 @@ from helpers import block
 from scipy.integrate import quad
 
 import calolab
-from calolab.readout import Readout, Response, optics
+from calolab.readout import Readout, Response
 from calolab.readout.tracing import collected_share, reflectance
 
 CELL, PHOTONS = np.array([10.0, 10.0, 20.0]), 100_000
@@ -63,9 +63,9 @@ def test_detection_folds_spectrum_collection_and_sensor_and_is_traced_once(tmp_p
     settings = {"channels": ["scintillation", "cherenkov"], "cell": ["1 cm"] * 3}
     blue = {"sensor": [["300 nm", 0.5], ["450 nm", 0.5], ["450.1 nm", 0]], "coupling": 1.5}
     readout = Readout.read(settings | {"detection": blue})
-    (light,) = optics(detector, readout, tmp_path)
+    (light,) = Response(detector, readout, "", tmp_path).optics
     monkeypatch.setattr("calolab.readout.tracing.collected_share", None)
-    gains = Response(detector, readout, tmp_path).gains
+    gains = Response(detector, readout, "", tmp_path).gains
     below_450 = (1 / 350 - 1 / 450) / (1 / 350 - 1 / 550)
     assert gains[0, 1] == pytest.approx(0.5 * below_450 * light.collection.mean(), rel=0.02)
     assert gains[0, 0] == pytest.approx(140 * light.detected("scintillation"))

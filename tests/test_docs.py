@@ -8,11 +8,13 @@ from typing import get_args
 import pytest
 
 import calolab
+from calolab.detector import Survey
 from calolab.reco import METHODS
 from calolab.settings import Settings
+from calolab.study.measurement import Measurement
 from calolab.study.plan import plan
 from calolab.study.reading import read_table
-from calolab.study.schema import Study
+from calolab.study.simulation import Simulation
 
 DOCS = Path(__file__).parent.parent / "docs"
 
@@ -21,24 +23,34 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
 
 
-def keys_of(annotation):
-    if isinstance(annotation, type) and issubclass(annotation, Settings):
+def keys_of(annotation, within=(Survey,)):
+    if (
+        isinstance(annotation, type)
+        and issubclass(annotation, Settings)
+        and annotation not in within
+    ):
         annotation.model_rebuild()
         for name, field in annotation.model_fields.items():
             yield name
-            yield from keys_of(field.annotation)
+            yield from keys_of(field.annotation, (*within, annotation))
     for argument in get_args(annotation):
-        yield from keys_of(argument)
+        yield from keys_of(argument, within)
 
 
 def test_every_key_is_in_the_reference():
-    words = set(re.findall(r"\w+", (DOCS / "study-file.md").read_text()))
-    assert {key for model in (Study, *METHODS.values()) for key in keys_of(model)} - words == set()
+    words = set(
+        re.findall(
+            r"\w+", (DOCS / "study-file.md").read_text() + (DOCS / "your-data.md").read_text()
+        )
+    )
+    assert {
+        key for model in (Simulation, Measurement, *METHODS.values()) for key in keys_of(model)
+    } - words == set()
 
 
 def test_the_scan_examples_are_sound():
     table = read_table(tomllib.loads(blocks("scans.md", "toml")[0]))
-    assert len(plan(Study.read(table), table, "quick", ())) == 2 + 8 + 2
+    assert len(plan(Simulation.read(table), table, "quick", ())) == 3 + 8 + 3
     names = {"calolab": calolab}
     exec(blocks("scans.md", "python")[0], names)
     assert (round(names["dead"], 2), round(names["active"], 2)) == (16.47, 0.67)

@@ -2,32 +2,16 @@
 
 import numpy as np
 import pytest
-from helpers import LAYOUT, STREAMS, block, made_up_hits, read
+from helpers import LAYOUT, STREAMS, block, deposits, digitiser, made_up_hits, read
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import poisson
 
 from calolab.events import Batch, Hits, Shard, Signals
 from calolab.events.record import POSITION_QUANTA
-from calolab.readout import Digitiser, Readout, Response, Totals, read_totals
+from calolab.readout import Readout, Totals, read_layout, read_totals
 
 DETECTOR = block(side="100 mm", depth="200 mm", virtual_detector=["100 mm", "100 mm"])
-
-
-def deposits(starts, ends, energy=1.0, events=1, track=1, quenching=1.0, behind=0.0):
-    """`events` copies of the segments between these stored positions."""
-    starts, ends = np.array(starts, np.int32, ndmin=2), np.array(ends, np.int32, ndmin=2)
-    rows = dict(zip(("x", "y", "z", "dx", "dy", "dz"), [*ends.T, *(ends - starts).T], strict=True))
-    for name, value in {"layer": 0, "track": track, "crossings": 1}.items():
-        rows[name] = np.full(len(ends), value, np.int32)
-    for name, value in {"energy": energy, "quenching": quenching, "cherenkov": 30}.items():
-        rows[name] = np.full(len(ends), value, np.float32)
-    table = {
-        "number": np.arange(events),
-        "rows": np.full(events, len(ends)),
-        "truth.virtual_detector": np.full(events, behind),
-    }
-    return Batch(table, {name: np.tile(values, events) for name, values in rows.items()})
 
 
 points = st.tuples(st.integers(-500, 499), st.integers(-500, 499), st.integers(0, 9999))
@@ -53,7 +37,7 @@ def test_a_segment_is_shared_by_path_length(start, end, cell, sampling):
         }
         phase = path[:, 2] % period / period
         active = phase < fraction if position == "front" else phase >= 1 - fraction
-    (grid,) = Readout.read(settings).layout(DETECTOR).grids
+    (grid,) = read_layout(DETECTOR, Readout.read(settings)).grids
     index = ((path[active] - grid.corner) // grid.pitch).astype(int)
     cells = np.ravel_multi_index(index.T[::-1], grid.shape[::-1])
     expected = np.bincount(cells, minlength=np.prod(grid.shape)) / len(path)
@@ -101,7 +85,7 @@ def test_hcal_is_smeared_by_its_own_energy():
 
 
 def test_shapes_are_energy_weighted_and_empty_events_are_zero():
-    layout = Readout.read({"channels": ["energy"], "cell": ["10 mm"] * 3}).layout(DETECTOR)
+    layout = read_layout(DETECTOR, Readout.read({"cell": ["10 mm"] * 3}))
     columns = {"cell": np.array([0, 204, 7]), "energy": np.array([3.0, 1.0, 5.0])}
     summary = Hits(Signals(layout, {"energy": 1.0}), np.array([0, 2, 0, 1, 0]), columns).summary()
     assert summary["energy"].tolist() == [0, 4, 0, 5, 0]
@@ -134,7 +118,9 @@ def test_totals_without_cells_are_the_sums_of_the_hits(seed, quenching):
     rng = np.random.default_rng(seed)
     starts = rng.integers((-500, -500, 0), (500, 500, 10_000), (40, 3))
     ends = np.where(rng.random((40, 1)) < 0.3, starts, rng.permutation(starts))
-    batch = deposits(starts, ends, rng.random(40), events=3, quenching=rng.random(40))
+    batch = deposits(
+        starts, ends, rng.random(40), events=3, quenching=rng.random(40), time=10 * rng.random(40)
+    )
     base = {"channels": ["cherenkov", "energy", "scintillation"], "cell": ["7 mm"] * 3}
     changes = [
         {},
@@ -142,12 +128,13 @@ def test_totals_without_cells_are_the_sums_of_the_hits(seed, quenching):
         {"sampling": {"period": "1 mm", "fraction": 0.3, "position": "front"}},
         {"sampling": {"period": "17.3 mm", "fraction": 0.6}, "hcal": {"stochastic": 0.3}},
         {"photoelectrons": {"cherenkov": "0.2 / MeV"}},
+        {"gate": "5 ns", "merge": [2, 3, 4], "time_resolution": "1 ns"},
     ]
-    responses = [Response(DETECTOR, Readout.read(base | change)) for change in changes]
-    digitisers = [Digitiser(one, dict.fromkeys(base["channels"], 1.0)) for one in responses]
-    totals = read_totals(digitisers, Totals(responses).of(batch), batch, STREAMS)
-    for digitiser, found in zip(digitisers, totals, strict=True):
-        events = digitiser.read(batch, STREAMS).events
+    digitisers = [digitiser(DETECTOR, base | change) for change in changes]
+    chains = [one.chains[0] for one in digitisers]
+    means = Totals([chain.response for chain in chains]).of(batch)
+    for one, found in zip(digitisers, read_totals(chains, means, batch, STREAMS), strict=True):
+        events = one.read(batch, STREAMS).events
         for name, values in found.items():
             assert values == pytest.approx(events[f"measured.{name}"], rel=1e-6)
 

@@ -13,6 +13,7 @@ import pytest
 
 import calolab
 from calolab.errors import InputError
+from calolab.study.reading import read_table
 from calolab.study.showers import plan_shards
 
 pytestmark = pytest.mark.xdist_group("run")  # they share one simulated folder
@@ -24,6 +25,9 @@ SMALL = {
     "samples.test.events": 240,
     "samples.electrons.events": 60,
     "samples.pions-10gev.events": 30,
+    "readouts": {
+        name: read_table("pbwo4")["readouts"][name] for name in ("homogeneous", "sampling")
+    },
     "methods.dual.readouts": ["homogeneous"],
     "methods.hitnet": {"epochs": 2, "readouts": ["sampling"]},
     "methods.weights.train_range": ["1 GeV", "3 GeV"],

@@ -16,7 +16,7 @@ from calolab.study import reading
 from calolab.study.plan import plan
 from calolab.study.reading import read_table
 from calolab.study.scans import Scan
-from calolab.study.schema import Study
+from calolab.study.simulation import Simulation
 
 pytestmark = pytest.mark.xdist_group("scans")
 
@@ -66,16 +66,16 @@ STUDY = {
 
 def planned(changes, scale="quick", only=()):
     table = read_table(STUDY, changes)
-    return plan(Study.read(table), table, scale, only)
+    return plan(Simulation.read(table), table, scale, only)
 
 
 @pytest.fixture(scope="module")
 def scanned(tmp_path_factory, geant4):
     folder, passes, batches = tmp_path_factory.mktemp("scans"), Counter(), Shard.batches
 
-    def counted(shard, columns=None):
+    def counted(shard):
         passes[shard.folder.parent.name, shard.folder.name, shard.start] += 1
-        return batches(shard, columns)
+        return batches(shard)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Shard, "batches", counted)
@@ -191,7 +191,7 @@ def test_a_bad_scan_is_refused_before_any_work(scan, message):
 @pytest.mark.parametrize("preset", reading._PRESETS)
 def test_every_preset_plans_all_its_scans(preset):
     table = read_table(preset)
-    study = Study.read(table)
+    study = Simulation.read(table)
     assert {case.scan for case in plan(study, table, "paper", ())} == {"", *study.scans}
 
 
@@ -200,9 +200,9 @@ def test_a_study_extends_a_file_beside_it_but_not_itself(tmp_path):
     (tmp_path / "b.toml").write_text(
         'extends = "a.toml"\nbeam.energy.uniform = ["1 GeV", "2 GeV"]\n'
     )
-    study = Study.read(read_table(tmp_path / "b.toml"))
+    study = Simulation.read(read_table(tmp_path / "b.toml"))
     assert (study.beam.particle, study.beam.energy.limits) == ("pi-", (1000, 2000))
-    assert (list(study.methods), len(study.readouts)) == (["sum"], 2)
+    assert (list(study.methods), len(study.readouts)) == (["sum"], 3)
     (tmp_path / "a.toml").write_text('extends = "b.toml"')
     with pytest.raises(InputError, match="extends itself"):
         read_table(tmp_path / "b.toml")

@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 import calolab
 from calolab.errors import InputError
 from calolab.study.reading import parse_changes, read_table
-from calolab.study.schema import Study
+from calolab.study.simulation import Simulation
 from calolab.units import ENERGY, LENGTH, parse
 
 
 def study(preset, *assignments):
-    return Study.read(read_table(preset, parse_changes(assignments)))
+    return Simulation.read(read_table(preset, parse_changes(assignments)))
 
 
 @pytest.mark.parametrize("text", ["2500 MeV", "2.5GeV", " 2.5 gev ", "2.5*GeV", "2.5e-3 TeV"])

@@ -8,10 +8,12 @@ from calolab.errors import CalolabError, InputError
 if TYPE_CHECKING:
     from calolab.detector.equivalence import equivalent_thickness
     from calolab.study.doctor import doctor
+    from calolab.study.imports import import_files
+    from calolab.study.info import info
     from calolab.study.models import export, load_model, predict, train
     from calolab.study.reading import init
     from calolab.study.run import run
-    from calolab.study.samples import load, simulate
+    from calolab.study.samples import export_hits, load, show, simulate
     from calolab.study.table import fit
 
 __all__ = [
@@ -20,12 +22,16 @@ __all__ = [
     "doctor",
     "equivalent_thickness",
     "export",
+    "export_hits",
     "fit",
+    "import_files",
+    "info",
     "init",
     "load",
     "load_model",
     "predict",
     "run",
+    "show",
     "simulate",
     "train",
 ]
@@ -35,10 +41,12 @@ _MODULES = {
     "doctor": "study.doctor",
     "equivalent_thickness": "detector.equivalence",
     "fit": "study.table",
+    "import_files": "study.imports",
+    "info": "study.info",
     "init": "study.reading",
     "run": "study.run",
     **dict.fromkeys(("export", "load_model", "predict", "train"), "study.models"),
-    **dict.fromkeys(("load", "simulate"), "study.samples"),
+    **dict.fromkeys(("export_hits", "load", "show", "simulate"), "study.samples"),
 }
 
 

@@ -16,3 +16,7 @@ class Streams:
     def generator(self, purpose: str, event: int) -> np.random.Generator:
         key = (zlib.crc32(self.sample.encode()), zlib.crc32(purpose.encode()), event)
         return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=key))
+
+    def key(self, purpose: str) -> int:
+        """A number that all samples of the seed share, for what belongs to the detector."""
+        return int(Streams(self.seed, "").generator(purpose, 0).integers(2**63))

@@ -12,9 +12,11 @@ from pydantic import BeforeValidator, Field
 from calolab.errors import InputError
 
 GEV: float = hep.GeV
+LIGHT_SPEED = 299.792458  # mm/ns
 
 ENERGY = {"GeV": hep.GeV, "MeV": hep.MeV, "keV": hep.keV, "eV": hep.eV, "TeV": hep.TeV}
 LENGTH = {"mm": hep.mm, "cm": hep.cm, "m": hep.m, "um": 1e-3, "µm": 1e-3, "nm": 1e-6}
+TIME = {"ns": hep.ns, "ps": 1e-3, "us": 1e3, "µs": 1e3}
 DENSITY = {"g/cm3": 1.0, "g/cm^3": 1.0, "mg/cm3": 1e-3, "kg/m3": 1e-3}
 PER_ENERGY = {"/MeV": 1 / hep.MeV, "/keV": 1 / hep.keV, "/GeV": 1 / hep.GeV}
 LENGTH_PER_ENERGY = {"mm/MeV": hep.mm / hep.MeV, "cm/MeV": hep.cm / hep.MeV}
@@ -49,6 +51,7 @@ def parse(text: object, units: Mapping[str, float]) -> float:
 Energy = Annotated[float, BeforeValidator(partial(parse, units=ENERGY)), Field(ge=0)]
 Coordinate = Annotated[float, BeforeValidator(partial(parse, units=LENGTH))]
 Length = Annotated[Coordinate, Field(gt=0)]
+Time = Annotated[float, BeforeValidator(partial(parse, units=TIME)), Field(ge=0)]
 Density = Annotated[float, BeforeValidator(partial(parse, units=DENSITY)), Field(gt=0)]
 PerEnergy = Annotated[float, BeforeValidator(partial(parse, units=PER_ENERGY)), Field(gt=0)]
 LengthPerEnergy = Annotated[

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option, Typer
 
 import calolab
-from calolab.cli import models
-from calolab.cli.models import Workers
+from calolab.cli import files, models
+from calolab.cli.options import Changes, Workers
 from calolab.study.reading import parse_changes
 
 app = Typer(
@@ -18,6 +18,7 @@ app = Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.add_typer(files.app)
 app.add_typer(models.app)
 
 Study = Annotated[str, Argument(help="A preset (pbwo4, crilin, ...) or a study file.")]
@@ -25,10 +26,6 @@ Stages = Annotated[
     Path | None, Option(help="A folder for showers and other stages, shared between studies.")
 ]
 Seed = Annotated[int | None, Option(help="Replaces the study's seed.")]
-Changes = Annotated[
-    list[str] | None,
-    Option("--set", metavar="KEY=VALUE", help="Changes one key of the study; may be repeated."),
-]
 
 
 def _print_version(asked: bool) -> None:
@@ -92,7 +89,9 @@ def simulate(
 
 @app.command()
 def fit(
-    table: Annotated[Path, Argument(help="A CSV or Parquet table with an event in each row.")],
+    table: Annotated[
+        Path, Argument(help="A CSV, Parquet or ROOT table with an event in each row.")
+    ],
     unit: Annotated[str | None, Option(help="For columns whose unit the file lacks.")] = None,
     true: Annotated[str | None, Option(help="The column of true energies.")] = None,
     reco: Annotated[str | None, Option(help="The column of reconstructed energies.")] = None,
@@ -112,6 +111,7 @@ def fit(
     relative_to: Annotated[
         str, Option(help="Divide widths by the reconstructed or the true energy.")
     ] = "reconstructed",
+    beam_spread: Annotated[float, Option(help="To take off, as in 0.01 for 1%.")] = 0.0,
     json: Annotated[bool, Option("--json", help="Print the result as JSON.")] = False,
 ) -> None:
     """Measure the resolution in a table of true and reconstructed energies."""
@@ -124,7 +124,7 @@ def fit(
     entry = calolab.fit(
         table, unit=unit, true=true, reconstructed=reco, decimal_comma=decimal_comma,
         estimator=estimator, fixed=parse_changes(fix or ()), bin_width=bin_width,
-        relative_to=relative_to, **analysis,
+        relative_to=relative_to, beam_spread=beam_spread, **analysis,
     )  # fmt: skip
     print(entry.model_dump_json(indent=1) if json else entry_text(entry))
 

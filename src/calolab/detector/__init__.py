@@ -1,9 +1,21 @@
 """Materials, optical tables and stacks of layers; writes GDML."""
 
-from calolab.detector.gdml import MARGIN, to_gdml
+from calolab.detector.gdml import to_gdml
 from calolab.detector.layers import Layer
 from calolab.detector.materials import Material
 from calolab.detector.optics import tabulated
-from calolab.detector.stack import Detector, Placed
+from calolab.detector.sections import Extent, Placed, Section, Survey
+from calolab.detector.stack import MARGIN, Detector
 
-__all__ = ["MARGIN", "Detector", "Layer", "Material", "Placed", "tabulated", "to_gdml"]
+__all__ = [
+    "MARGIN",
+    "Detector",
+    "Extent",
+    "Layer",
+    "Material",
+    "Placed",
+    "Section",
+    "Survey",
+    "tabulated",
+    "to_gdml",
+]

@@ -5,12 +5,9 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from calolab.detector.layers import Layer
 from calolab.detector.materials import Material
-from calolab.detector.stack import Detector
+from calolab.detector.sections import Vector
+from calolab.detector.stack import MARGIN, Detector
 
-# The world exceeds the detector by this much (mm), so that primaries start inside it.
-MARGIN = 0.002
-
-Vector = tuple[float, float, float]
 _CENTRE = (0.0, 0.0, 0.0)
 
 
@@ -19,7 +16,7 @@ def to_gdml(detector: Detector) -> str:
     document = _Document(detector)
     width, height, depth = detector.size
     daughters, active = [], 0
-    for number, (layer, front) in enumerate(detector.placed):
+    for number, (layer, front, *_) in enumerate(detector.placed):
         volume = document.layer(f"layer{number}", layer, active if layer.active else None)
         daughters.append((volume, (0.0, 0.0, front + (layer.thickness - depth) / 2)))
         active += layer.active

@@ -55,7 +55,9 @@ def over_built_in(name: str, table: Any) -> Any:
     """A study's table for a material, completed from the built-in one of that name."""
     if not isinstance(table, dict):
         return table
-    base = built_in().get(name, {"nist": name} if name.startswith(NIST_PREFIX) else {})
+    base = built_in().get(name, {})
+    if name.startswith(NIST_PREFIX):  # with the light of the built-in one that is made of it
+        base = next((one for one in built_in().values() if one.get("nist") == name), {"nist": name})
     if table.keys() & _COMPOSITIONS:
         base = {key: value for key, value in base.items() if key not in _COMPOSITIONS}
     return base | table

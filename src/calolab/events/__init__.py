@@ -1,13 +1,12 @@
 """The event record, its cell layout and its Parquet shards."""
 
-from calolab.events.layout import CellLayout, Grid
-from calolab.events.record import CHANNELS, FACES, Channel, Columns
+from calolab.events.hits import Hits, Signals, event_sums
+from calolab.events.layout import CellLayout, Frame, Grid
+from calolab.events.record import CHANNELS, FACES, Channel, Columns, leakage
 from calolab.events.samples import (
-    Hits,
     Measured,
     Sample,
-    Signals,
-    event_sums,
+    beam_levels,
     under_prefix,
     with_prefix,
 )
@@ -20,14 +19,17 @@ __all__ = [
     "CellLayout",
     "Channel",
     "Columns",
+    "Frame",
     "Grid",
     "Hits",
     "Measured",
     "Sample",
     "Shard",
     "Signals",
+    "beam_levels",
     "event_sums",
     "join",
+    "leakage",
     "under_prefix",
     "with_prefix",
 ]

@@ -1,10 +1,30 @@
 """Where the cells are: one regular grid for each active layer."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+
+AXES = ("+x", "-x", "+y", "-y", "+z", "-z")
+
+
+class Frame(NamedTuple):
+    """From a file's coordinates to ours: the beam's `axis` becomes z, and then `origin` zero.
+
+    Unless it is `exact`, the cells in it are only bins for hits that lie anywhere.
+    """
+
+    axis: str = "+z"
+    origin: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    exact: bool = True
+
+    def turn(self, points: Mapping[str, Any]) -> tuple[np.ndarray, ...]:
+        """A rotation, so that nothing is mirrored."""
+        depth, sign = "xyz".index(self.axis[1]), 1 if self.axis[0] == "+" else -1
+        x, y, z = (points["xyz"[(depth + step) % 3]] for step in (1, 2, 0))
+        return x - self.origin[0], sign * y - self.origin[1], sign * z - self.origin[2]
 
 
 class Grid(NamedTuple):
@@ -54,7 +74,7 @@ class CellLayout:
         )
 
     @cached_property
-    def _first_layers(self) -> np.ndarray:
+    def first_layers(self) -> np.ndarray:
         return np.cumsum(self.shapes[:, 2]) - self.shapes[:, 2]
 
     @property
@@ -73,7 +93,7 @@ class CellLayout:
         inside = cell - self.first_cells[grid]
         rows = inside // nx
         layer = rows // ny
-        return inside - rows * nx, rows - layer * ny, layer + self._first_layers[grid]
+        return inside - rows * nx, rows - layer * ny, layer + self.first_layers[grid]
 
     def centres(self, cell: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """x, y and z of each numbered cell."""
@@ -82,14 +102,20 @@ class CellLayout:
         y = self.corners[grid, 1] + (row + 0.5) * self.pitches[grid, 1]
         return x, y, self.layers[:, 2][layer]
 
-    def cells_at(self, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> np.ndarray:
-        """The number of the cell that is centred on each point, or -1 where none is."""
-        grid = (np.searchsorted(self.corners[:, 2], z, "right") - 1).clip(0)
-        exact = (np.column_stack([x, y, z]) - self.corners[grid]) / self.pitches[grid] - 0.5
-        index, shape = np.rint(exact), self.shapes[grid]
-        centred = ((np.abs(exact - index) < 0.02) & (index >= 0) & (index < shape)).all(axis=1)
-        inside = (index[:, 2] * shape[:, 1] + index[:, 1]) * shape[:, 0] + index[:, 0]
-        return np.where(centred, self.first_cells[grid] + inside, -1).astype(np.int64)
+    def nearest(self, *positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The cell nearest to each x, y and z, and how far off its centre that is, in pitches."""
+        backs = self.corners[:, 2] + self.pitches[:, 2] * self.shapes[:, 2]
+        between = (backs[:-1] + self.corners[1:, 2]) / 2
+        grid = np.searchsorted(between, positions[2]) if len(between) else 0
+        inside, off = 0, np.zeros(len(positions[0]))
+        for axis in (2, 1, 0):
+            exact = (positions[axis] - self.corners[grid, axis]) / self.pitches[grid, axis] - 0.5
+            index = np.rint(exact).clip(0, self.shapes[grid, axis] - 1)
+            inside, off = (
+                inside * self.shapes[grid, axis] + index,
+                np.maximum(off, np.abs(exact - index)),
+            )
+        return (self.first_cells[grid] + inside).astype(np.int64), off
 
     def __str__(self) -> str:
         shape, pitch = (" x ".join(f"{n:g}" for n in v) for v in (self.shape, self.grids[0].pitch))

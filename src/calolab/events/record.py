@@ -15,6 +15,18 @@ SYMBOLS = {"energy": "e", "scintillation": "s", "cherenkov": "c", "charged": "q"
 
 FACES = ("left", "right", "bottom", "top", "front", "back")  # -x, +x, -y, +y, -z, +z
 
+
+def leakage(truth: Columns) -> Columns:
+    """The energy that leaves each way, and in all; nothing for imported events."""
+    if "leak_front" not in truth:
+        return {}
+    ways = {"front": ["front"], "sides": FACES[:4], "back": ["back"], "all": FACES}
+    return {
+        way: np.sum([truth[f"leak_{face}"] for face in faces], axis=0)
+        for way, faces in ways.items()
+    }
+
+
 DEPOSIT_INTEGERS = {
     **dict.fromkeys(("x", "y", "z"), "the segment's end, in POSITION_QUANTA"),
     **dict.fromkeys(("dx", "dy", "dz"), "its end less its start; zero for a point"),

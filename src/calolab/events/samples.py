@@ -2,16 +2,14 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from calolab.errors import InputError
-from calolab.events.layout import CellLayout
+from calolab.events.hits import Hits, Signals
 from calolab.events.record import Columns
 from calolab.events.shards import Batch, Shard, join
 
+_MOST_LEVELS, _LEVEL_GAP, _LEVEL_WIDTH = 30, 0.02, 0.15  # the last two as shares of the energy
 _ENOUGH_HITS = 1_000_000
 
 
@@ -24,109 +22,13 @@ def under_prefix(prefix: str, columns: Columns) -> Columns:
     return {name[len(start) :]: v for name, v in columns.items() if name.startswith(start)}
 
 
-def event_sums(counts: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """The sums of consecutive runs of values, which have these lengths."""
-    sums, filled = np.zeros(len(counts)), counts > 0
-    sums[filled] = np.add.reduceat(values, (np.cumsum(counts) - counts)[filled], dtype=float)
-    return sums
-
-
-class Signals(NamedTuple):
-    """What hits mean: their cells, and each channel's signal for 1 MeV of electron shower."""
-
-    layout: CellLayout
-    scales: dict[str, float]
-
-    @property
-    def channels(self) -> tuple[str, ...]:
-        return tuple(self.scales)
-
-    def to_json(self) -> dict[str, Any]:
-        return {"layout": self.layout.grids, "scales": self.scales}
-
-    @classmethod
-    def from_json(cls, header: dict[str, Any]) -> "Signals":
-        return cls(CellLayout.from_json(header["layout"]), header["scales"])
-
-
-@dataclass(frozen=True)
-class Hits:
-    """The hits of some events: a `cell` column, which rises in each event, and one per channel."""
-
-    signals: Signals
-    counts: np.ndarray
-    columns: Columns
-
-    @cached_property
-    def event(self) -> np.ndarray:
-        """Which of these events each hit belongs to."""
-        return np.repeat(np.arange(len(self.counts)), self.counts)
-
-    @cached_property
-    def energy(self) -> np.ndarray:
-        """The first channel, in MeV on the electron scale."""
-        channel = self.signals.channels[0]
-        return self.columns[channel].astype(float) / self.signals.scales[channel]
-
-    @cached_property
-    def positions(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return self.signals.layout.centres(self.columns["cell"])
-
-    @cached_property
-    def calibrated(self) -> np.ndarray:
-        """A column for each channel, in MeV on the electron scale."""
-        scales = self.signals.scales.items()
-        return np.column_stack([self.columns[name] / np.float32(scale) for name, scale in scales])
-
-    @property
-    def indices(self) -> np.ndarray:
-        """Each hit's column, row and layer."""
-        return np.column_stack(self.signals.layout.indices(self.columns["cell"]))
-
-    def select(self, events: np.ndarray) -> "Hits":
-        """The events for which a mask is true."""
-        rows = np.repeat(events, self.counts)
-        columns = {name: values[rows] for name, values in self.columns.items()}
-        return Hits(self.signals, self.counts[events], columns)
-
-    def seen_by(self, signals: Signals) -> "Hits":
-        """The hits that a readout of just these channels would have. A hit that only another
-        channel has would give that channel's information away."""
-        columns = {name: self.columns[name] for name in ("cell", *signals.channels)}
-        if len(columns) == len(self.columns):
-            return Hits(signals, self.counts, columns)
-        lit = np.logical_or.reduce([columns[name] > 0 for name in signals.channels])
-        counts = self.sums(lit).astype(self.counts.dtype)
-        return Hits(signals, counts, {name: values[lit] for name, values in columns.items()})
-
-    def split(self, events: int) -> Iterator["Hits"]:
-        """In order, at most `events` at a time."""
-        stop = 0
-        for first in range(0, len(self.counts), events):
-            counts = self.counts[first : first + events]
-            start, stop = stop, stop + counts.sum()
-            yield Hits(self.signals, counts, {n: v[start:stop] for n, v in self.columns.items()})
-
-    def require_some(self) -> None:
-        if not self.energy.any():
-            raise InputError("the training events have no signal; check the threshold and the beam")
-
-    def sums(self, values: np.ndarray) -> np.ndarray:
-        """Each event's sum of a quantity given per hit."""
-        return event_sums(self.counts, values)
-
-    def summary(self) -> Columns:
-        """Per event and channel: the total, and the weighted transverse RMS and mean depth."""
-        x, y, z = self.positions
-        moments, summary = (x, y, z, x * x + y * y), {}
-        for name in self.signals.channels:
-            total = summary[name] = self.sums(self.columns[name])
-            mean_x, mean_y, summary[f"{name}.zcog"], mean_r2 = (
-                self.sums(self.columns[name] * value) / np.where(total > 0, total, 1.0)
-                for value in moments
-            )
-            summary[f"{name}.rms"] = np.sqrt(np.maximum(mean_r2 - mean_x**2 - mean_y**2, 0))
-        return summary
+def beam_levels(energies: np.ndarray) -> np.ndarray | None:
+    """Which of a few narrow peaks each energy is in, from 0 up; None for a continuous spectrum."""
+    distinct, index = np.unique(np.log(energies.clip(1e-9)), return_inverse=True)
+    is_first = np.diff(distinct, prepend=-np.inf) > _LEVEL_GAP
+    widths = distinct[np.roll(is_first, -1)] - distinct[is_first]
+    narrow = len(widths) <= _MOST_LEVELS and widths.max() < _LEVEL_WIDTH
+    return np.asarray(is_first.cumsum()[index] - 1) if narrow else None
 
 
 @dataclass(frozen=True)
@@ -156,6 +58,12 @@ class Measured:
         channel = channel or self.signals.channels[0]
         return self.values[channel] / self.signals.scales[channel]
 
+    def section_energies(self) -> np.ndarray:
+        """The first channel's, with a column for each section, or one if there are none."""
+        channel, scale = next(iter(self.signals.scales.items()))
+        names = [f"{channel}@{section}" for section in self.signals.sections] or [channel]
+        return np.column_stack([self.values[name] / scale for name in names])
+
     def shape(self, observable: str) -> np.ndarray:
         """The first channel's "rms" or "zcog"."""
         return self.values[f"{self.signals.channels[0]}.{observable}"]
@@ -178,17 +86,26 @@ class Measured:
 
     def rescaled(self, scales: dict[str, float]) -> "Measured":
         """The same energies, as a readout with these signals per MeV would give them."""
-        signals = Signals(self.signals.layout, self.signals.scales | scales)
-        factors = {name: signals.scales[name] / own for name, own in self.signals.scales.items()}
+        factors = {name: scale / self.signals.scales[name] for name, scale in scales.items()}
+        every = {name: np.full(len(self), factor) for name, factor in factors.items()}
+        return self.multiplied(every, self.signals._replace(scales=self.signals.scales | scales))
 
-        def scaled(columns: Columns) -> Columns:
-            return columns | {name: columns[name] * factor for name, factor in factors.items()}
+    def multiplied(self, factors: Columns, signals: Signals) -> "Measured":
+        """With some channels, or the HCAL, times a factor for each event."""
 
         def batches() -> Iterator[Hits]:
+            stop = 0
             for batch in self.batches():
-                yield Hits(signals, batch.counts, scaled(batch.columns))
+                start, stop = stop, stop + len(batch.counts)
+                scaled = {
+                    name: values * factors[name][start:stop].astype(np.float32)[batch.event]
+                    for name, values in batch.columns.items()
+                    if name in factors
+                }
+                yield Hits(signals, batch.counts, batch.columns | scaled)
 
-        return Measured(signals, scaled(self.values), batches)
+        values = {n: v * factors.get(n.partition("@")[0], 1) for n, v in self.values.items()}
+        return Measured(signals, values, batches)
 
     def select(self, events: np.ndarray) -> "Measured":
         """The events for which a mask is true."""
@@ -241,10 +158,29 @@ class Sample:
         kept &= kept.cumsum() <= (most or len(kept))
         return Sample(self.measured.select(kept), {n: v[kept] for n, v in self.truth.items()})
 
+    def filled_in(self) -> "Sample":
+        """Of a few discrete energies, a continuous spectrum: each event is scaled as a whole, to
+        somewhere between the energies next to its own. Any other sample stays as it is."""
+        if (index := beam_levels(self.truth["energy"])) is None or not index.any():
+            return self
+        energies = np.bincount(index, self.truth["energy"]) / np.bincount(index)
+        ends = np.pad(np.log(energies), 1, "reflect", reflect_type="odd")
+        drawn = np.random.default_rng(0).uniform(ends[index], ends[index + 2])
+        factor, measured = np.exp(drawn) / self.truth["energy"], self.measured
+        factors = dict.fromkeys((*measured.signals.channels, "hcal"), factor)
+        scaled = {
+            n: self.truth[n] * factor
+            for n in ("energy", "available", "virtual_detector")
+            if n in self.truth
+        }
+        return Sample(measured.multiplied(factors, measured.signals), self.truth | scaled)
+
     @property
     def beam_energy(self) -> np.ndarray:
         """What a method should return. With an HCAL it is counted as the HCAL's input is."""
-        return self.truth["available" if self.measured.has_hcal else "energy"]
+        return self.truth[
+            "available" if self.measured.has_hcal and "available" in self.truth else "energy"
+        ]
 
     @property
     def target(self) -> np.ndarray:

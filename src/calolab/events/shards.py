@@ -7,6 +7,7 @@ import json
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -31,6 +32,23 @@ class Batch(NamedTuple):
     @property
     def offsets(self) -> np.ndarray:
         return np.concatenate([[0], np.cumsum(self.events["rows"])])
+
+    def select(self, kept: np.ndarray) -> "Batch":
+        """The events for which a mask is true."""
+        rows = np.repeat(kept, self.events["rows"])
+        return Batch(
+            {n: v[kept] for n, v in self.events.items()}, {n: v[rows] for n, v in self.rows.items()}
+        )
+
+    def split(self, rows: int) -> Iterator["Batch"]:
+        """Into runs of whole events with about this many rows."""
+        offsets = self.offsets
+        ends = np.flatnonzero(np.diff(offsets[:-1] // rows, append=-1)) + 1
+        for start, stop in pairwise([0, *ends]):
+            events = {name: values[start:stop] for name, values in self.events.items()}
+            yield Batch(
+                events, {n: v[offsets[start] : offsets[stop]] for n, v in self.rows.items()}
+            )
 
 
 def join(tables: Iterable[Columns]) -> Columns:
@@ -90,7 +108,7 @@ class Shard:
     def events(self) -> Columns:
         return _columns(self._open_events()[0].slice(0, len(self)))
 
-    def batches(self, columns: list[str] | None = None) -> Iterator[Batch]:
+    def batches(self) -> Iterator[Batch]:
         table, about = self._open_events()
         events, first = _columns(table.slice(0, len(self))), 0
         with self._open("rows") as file:
@@ -98,7 +116,7 @@ class Shard:
                 if first >= len(self):
                     break
                 part = {name: values[first : first + count] for name, values in events.items()}
-                rows = file.read_row_group(group, columns, use_threads=False)
+                rows = file.read_row_group(group, use_threads=False)
                 yield Batch(part, _columns(rows.slice(0, part["rows"].sum())))
                 first += count
 
@@ -129,6 +147,11 @@ def _columns(table: pa.Table) -> Columns:
 
 
 def _row_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
+    if "cell" not in schema.names and "track" not in schema.names:
+        # Imported hits are floats, which cost far more time to pack than they save room.
+        return pq.ParquetWriter(
+            path, schema, compression="none", use_dictionary=False, write_statistics=False
+        )
     encodings = {
         name: "DELTA_BINARY_PACKED" if name in _DELTA_CODED else "BYTE_STREAM_SPLIT"
         for name in schema.names

@@ -28,6 +28,19 @@ def slot_of(table: np.ndarray, keys: np.ndarray, used: int, key: int) -> int:
     return used
 
 
+@njit(cache=True, nogil=True)
+def add_by_key(keys: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The different keys, and for each the sum of its columns of `values`."""
+    table, distinct, used = new_table(len(keys)), np.empty(len(keys), np.int64), 0
+    sums = np.zeros((len(values), len(keys)))
+    for column, key in enumerate(keys):
+        slot = slot_of(table, distinct, used, key)
+        used += slot == used
+        for row in range(len(values)):
+            sums[row, slot] += values[row, column]
+    return distinct[:used], sums[:, :used].copy()
+
+
 # Numba sets itself up at its first call, and two threads must not do that at once. Every
 # kernel imports this module, and imports take turns.
 new_table(0)

@@ -24,7 +24,7 @@ _ROLES = (
 )
 _UNIT = "|".join(ENERGY)
 _TRAILING_UNIT = re.compile(
-    rf"[\[(]\s*([^\])]+?)\s*[\])]$|(?:[\s_/.,-]+(?:in[\s_]+)?)({_UNIT})$", re.I
+    rf"[\[(]\s*([^\])]+?)\s*[\])]$|(?:[\s_/.,-]+(?:in[\s_]+)?)({_UNIT}|[mcu]m|ns)$", re.I
 )
 _JOINED_UNIT = re.compile(r"(?<=[a-z])([GMT]eV)$")
 _STATED_UNIT = re.compile(rf"\b(?:in|units?)\b[\s:=\[(]*({_UNIT})\b", re.I)

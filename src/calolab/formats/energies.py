@@ -8,6 +8,8 @@ import numpy as np
 
 from calolab.errors import InputError
 from calolab.formats.columns import Wanted, find_columns, no_columns, split_unit
+from calolab.formats.mapping import Mapping
+from calolab.formats.tables import reading
 from calolab.formats.text import Column, read_text
 from calolab.units import ENERGY, GEV, unit_size
 
@@ -45,6 +47,8 @@ def _read_columns(path: Path, wanted: Wanted, decimal_comma: bool) -> list[Colum
         raise InputError("no such file")
     if path.suffix.lower() in (".parquet", ".pq"):
         return _read_parquet(path, wanted)
+    if path.suffix.lower() == ".root":
+        return _read_tree(path, wanted)
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"a text table may have {MAX_BYTES / 1e9:g} GB; use Parquet")
     text = path.read_text(encoding="utf-8-sig", errors="replace")
@@ -75,6 +79,24 @@ def _read_parquet(path: Path, wanted: Wanted) -> list[Column]:
         stated = metadata.get(b"unit", metadata.get(b"units", b"")).decode()
         columns.append(Column(name, unit or stated or None, values))
     return columns
+
+
+def _read_tree(path: Path, wanted: Wanted) -> list[Column]:
+    from calolab.formats import root
+
+    with root.tables(path, Mapping()) as tables:
+        for table in tables.values():
+            if positions := find_columns(list(table.columns), wanted):
+                names = [list(table.columns)[position] for position in positions]
+                with reading():
+                    chunks = list(table.chunks(names))
+                if not chunks or any(chunks[0][name].counts is not None for name in names):
+                    raise InputError(f"{' and '.join(names)} should have one number for each event")
+                return [
+                    Column(*split_unit(n), np.concatenate([c[n].flat for c in chunks], dtype=float))
+                    for n in names
+                ]
+    raise no_columns(", ".join(name for table in tables.values() for name in table.columns)[:300])
 
 
 def _in_gev(columns: list[Column], unit: str | None) -> list[np.ndarray]:

@@ -10,7 +10,7 @@ import numpy as np
 from calolab.errors import InputError
 from calolab.formats.columns import Wanted, find_columns, no_columns, split_unit, stated_unit
 
-_SEPARATORS = ("\t", ";", ",", "|", " ")
+SEPARATORS = ("\t", ";", ",", "|", " ")
 _HEAD_LINES = 200
 _CELL = re.compile(r"\s*([-+]?[.,]?\d(?:[\d.,]|\s(?=\d{3}))*(?:[eE][-+]?\d+)?)\s*([A-Za-z]*)\s*")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?\s*[A-Za-z]*")
@@ -37,32 +37,32 @@ def read_text(lines: list[str], wanted: Wanted, decimal_comma: bool) -> list[Col
     (first, second), width = header.positions, len(header.names)
     numbers: list[int] = []
     texts: tuple[list[str], list[str]] = ([], [])
-    for number, row in enumerate(
-        _rows(lines[header.data_line :], header.separator), header.data_line + 1
+    for line, row in enumerate(
+        rows_of(lines[header.data_line :], header.separator), header.data_line + 1
     ):
         if len(row) != width or not row[first] or row[0][:1] == "#" or row[first][:1] > "9":
-            if _is_filler(row) or _cells(row) == _cells(header.names):  # files joined by `cat`
+            if is_filler(row) or cells_of(row) == cells_of(header.names):  # files joined by `cat`
                 continue
             short = len(row) <= max(first, second) or (header.separator == " " and len(row) < width)
-            if short or len(_cells(row)) > width:
-                raise InputError(f"line {number} has {len(row)} cells, but the header has {width}")
-        numbers.append(number)
+            if short or len(cells_of(row)) > width:
+                raise InputError(f"line {line} has {len(row)} cells, but the header has {width}")
+        numbers.append(line)
         texts[0].append(row[first])
         texts[1].append(row[second])
-    decimal_comma = decimal_comma or _has_decimal_commas(texts[0] + texts[1])
+    decimal_comma = decimal_comma or has_decimal_commas(texts[0] + texts[1])
     return [
         _column(split_unit(header.names[position])[0], unit, cells, numbers, decimal_comma)
         for position, unit, cells in zip(header.positions, header.units, texts, strict=True)
     ]
 
 
-def _rows(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
+def rows_of(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
     if separator == " ":
         lines = (" ".join(line.split()) for line in lines)
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
-def _cells(row: list[str]) -> list[str]:
+def cells_of(row: list[str]) -> list[str]:
     """The row without its padding and its trailing empty cells."""
     cells = [cell.strip() for cell in row]
     while cells and not cells[-1]:
@@ -70,7 +70,7 @@ def _cells(row: list[str]) -> list[str]:
     return cells
 
 
-def _is_filler(row: list[str]) -> bool:
+def is_filler(row: list[str]) -> bool:
     """Empty, a comment, or a rule of dashes."""
     text = "".join(row).strip()
     return (text.startswith("#") and not _SPREADSHEET_ERROR.match(text)) or not text.strip(
@@ -82,7 +82,7 @@ def _find_header(lines: list[str], wanted: Wanted) -> _Header:
     """The first line that names both columns and has numbers below them."""
     failure = None
     for index in range(len(lines)):
-        for separator in _SEPARATORS:
+        for separator in SEPARATORS:
             try:
                 if header := _as_header(lines, index, separator, wanted):
                     return header
@@ -96,23 +96,23 @@ def _as_header(lines: list[str], index: int, separator: str, wanted: Wanted) -> 
     line = lines[index].lstrip("# ")
     if separator == " ":  # keep "E_true [GeV]" whole
         line = re.sub(r"\s+(?=[\[(])", "", line)
-    names = next(_rows([line], separator))
+    names = next(rows_of([line], separator))
     if not (positions := find_columns(names, wanted)):
         return None
     units = [split_unit(names[position])[1] for position in positions]
-    for below, row in enumerate(_rows(lines[index + 1 :], separator), index + 1):
+    for below, row in enumerate(rows_of(lines[index + 1 :], separator), index + 1):
         cells = [row[position] if position < len(row) else "" for position in positions]
         if all(stated := [_UNIT_CELL.fullmatch(cell.lstrip("# ")) for cell in cells]):
             units = [own or (match and match[1]) for own, match in zip(units, stated, strict=True)]
-        elif any(_CELL.fullmatch(cell) for cell in cells) and not _is_filler(row):
+        elif any(_CELL.fullmatch(cell) for cell in cells) and not is_filler(row):
             above = stated_unit(" ".join(lines[:index] + lines[index + 1 : below]))
             return _Header(separator, names, positions, [unit or above for unit in units], below)
-        elif not _is_filler(row):
+        elif not is_filler(row):
             break
     raise InputError(f"there are no numbers under the header in line {index + 1}")
 
 
-def _has_decimal_commas(cells: list[str]) -> bool:
+def has_decimal_commas(cells: list[str]) -> bool:
     if "," not in (joined := "".join(cells)):
         return False
     with_comma = [cell.strip() for cell in cells if "," in cell]
@@ -124,6 +124,17 @@ def _has_decimal_commas(cells: list[str]) -> bool:
             "pass --decimal-comma, or save the numbers without thousands separators"
         )
     return False
+
+
+def number(cell: str, decimal_comma: bool) -> float:
+    digits = "".join(cell.replace("−", "-").split())
+    if decimal_comma:
+        if "." in digits and "," not in digits:
+            raise InputError(f"'{cell}' has a point among numbers with commas")
+        digits = digits.replace(".", "").replace(",", ".")
+    elif "," in digits and not _GROUPED.fullmatch(digits):
+        raise InputError(f"'{cell}' has a decimal comma among numbers with points")
+    return float(digits.replace(",", ""))
 
 
 def _column(
@@ -139,15 +150,15 @@ def _column(
     values = np.empty(len(cells))
     for row, (cell, line) in enumerate(zip(cells, lines, strict=True)):
         match = _CELL.fullmatch(cell.replace("−", "-"))
-        digits = "".join(match[1].split()) if match else ""
-        if decimal_comma:
-            if "." in digits and "," not in digits:
-                raise InputError(f"line {line}: '{cell}' has a point among numbers with commas")
-            digits = digits.replace(".", "").replace(",", ".")
         try:
-            values[row] = float(digits.replace(",", ""))
-        except ValueError:
-            raise InputError(f"line {line}: {name} is '{cell[:40]}', not a finite number") from None
+            values[row] = number(match[1] if match else "", decimal_comma)
+        except ValueError as error:
+            cause = (
+                error
+                if isinstance(error, InputError)
+                else f"{name} is '{cell[:40]}', not a finite number"
+            )
+            raise InputError(f"line {line}: {cause}") from None
         own = match[2] if match else ""
         unit = unit or (own if row == 0 else None) or None
         if own and own.lower() != (unit or "").lower():

@@ -1,17 +1,22 @@
-"""Deposits to hits: cells, sampling, light and thresholds. Needs no Geant4."""
+"""Deposits to hits: cells, sampling, light and electronics. Needs no Geant4."""
 
-from calolab.readout.detection import Optics, optics
+from calolab.readout.binning import Binner
+from calolab.readout.chain import Chain
 from calolab.readout.digitiser import Digitiser, read_totals
-from calolab.readout.response import DEPOSIT_COLUMNS, Response, Totals
+from calolab.readout.layouts import read_layout
+from calolab.readout.response import Response
 from calolab.readout.settings import Readout
+from calolab.readout.suitability import completed
+from calolab.readout.totals import Totals
 
 __all__ = [
-    "DEPOSIT_COLUMNS",
+    "Binner",
+    "Chain",
     "Digitiser",
-    "Optics",
     "Readout",
     "Response",
     "Totals",
-    "optics",
+    "completed",
+    "read_layout",
     "read_totals",
 ]

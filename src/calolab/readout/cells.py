@@ -8,7 +8,7 @@ from numba import njit
 from calolab.events.record import POSITION_QUANTA
 from calolab.events.slots import new_table, slot_of
 
-_ENERGY, _SCINTILLATION, _CHERENKOV, _CHARGED = range(4)  # the order of events.CHANNELS
+_ENERGY, _SCINTILLATION, _CHERENKOV, _CHARGED, _TIMED = range(5)  # events.CHANNELS, and one more
 
 
 @njit(cache=True, nogil=True, error_model="numpy", inline="always")
@@ -54,18 +54,18 @@ def fill_cells(
     quenched: bool,
     sampling: tuple[float, float, float],
 ) -> tuple[np.ndarray, np.ndarray]:
-    """One event's cells, and the expected signal of each in every channel.
+    """One event's cells, and the expected signal of each in every channel, and energy times time.
 
     `sampling` is the period, the active thickness and the depth of the first active layer.
     A charged track counts once in each cell that it visits.
     """
     x, y, z, dx, dy, dz, layers, tracks, crossings = integers
-    energies, quenchings, cherenkovs = floats
+    energies, quenchings, cherenkovs, times = floats
     corners, pitches, shapes, first_cells = grids
     per_mm = 1 / pitches
     room = min(_most_cells((dx, dy, dz), pitches), first_cells[-1])
     table, cells = new_table(room), np.empty(room, np.int64)
-    signals, last_track, used = np.empty((room, 4)), np.empty(room, np.int32), 0
+    signals, last_track, used = np.empty((room, 5)), np.empty(room, np.int32), 0
 
     for i in range(len(x)):
         layer = layers[i]
@@ -96,6 +96,7 @@ def fill_cells(
                 signals[slot, _ENERGY] += share * energies[i]
                 signals[slot, _SCINTILLATION] += share * energies[i] * light
                 signals[slot, _CHERENKOV] += share * cherenkovs[i] * gains[layer, 1]
+                signals[slot, _TIMED] += share * energies[i] * times[i]
                 if crossings[i] and (tracks[i] == 0 or tracks[i] != last_track[slot]):
                     signals[slot, _CHARGED] += crossings[i]
                     last_track[slot] = tracks[i]

@@ -1,14 +1,15 @@
 """From photons made to photons detected: a spectrum, times collection, times the sensor."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from calolab.detector import Detector, Material
+from calolab.detector import Detector, Layer, Material
 from calolab.files import digest, write_json
-from calolab.readout.settings import LIGHT, Detection, Light, Readout
+from calolab.readout.settings import Detection, Light
 
 _WAVELENGTHS, _TRACED_WAVELENGTHS, _PHOTONS = 201, 11, 300_000
 
@@ -25,37 +26,30 @@ class Optics(NamedTuple):
         return float(self.spectra[light] @ self.collection)
 
     def detected(self, light: Light) -> float:
-        return float(self.spectra[light] @ (self.collection * self.sensor))
+        return float(np.sum(self.spectra.get(light, 0) * self.collection * self.sensor))
 
 
-def optics(detector: Detector, readout: Readout, cache: Path | None = None) -> list[Optics]:
-    """For each active layer. With no `detection`, every photon counts."""
+def optics(
+    detector: Detector,
+    layers: Sequence[tuple[Layer, tuple[float, ...]]],
+    detection: Detection | None,
+    cache: Path | None,
+) -> list[Optics]:
+    """For each layer with its cells' pitch. With no `detection`, every photon counts."""
     wavelengths = np.linspace(*detector.wavelengths, _WAVELENGTHS)
-    known: dict[tuple[object, ...], Optics] = {}
-    layers = []
-    for (layer, _), grid in zip(detector.active, readout.layout(detector).grids, strict=True):
-        cell = (*layer.matrix.cell, layer.thickness) if layer.matrix else grid.pitch
-        if (key := (layer.material, cell)) not in known:
-            material = detector.material(layer.material)
-            collection = sensor = np.ones_like(wavelengths)
-            if detection := readout.detection:
-                collection = _collection(material, cell, detection, wavelengths, cache)
-                sensor = detection.efficiency_at(wavelengths)
-            known[key] = Optics(wavelengths, _spectra(material, wavelengths), collection, sensor)
-        layers.append(known[key])
-    return layers
-
-
-def efficiencies(detector: Detector, readout: Readout, cache: Path | None) -> np.ndarray:
-    """The share of photons that is detected: a row for each active layer, a column per light."""
-    if readout.detection is None:
-        return np.ones((len(detector.active), len(LIGHT)))
-    return np.array(
-        [
-            [layer.detected(light) if light in layer.spectra else 0.0 for light in LIGHT]
-            for layer in optics(detector, readout, cache)
-        ]
-    )
+    kinds = [
+        (layer.material, (*layer.matrix.cell, layer.thickness) if layer.matrix else pitch)
+        for layer, pitch in layers
+    ]
+    known = {}
+    for name, cell in dict.fromkeys(kinds):
+        material = detector.material(name)
+        collection = sensor = np.ones_like(wavelengths)
+        if detection:
+            collection = _collection(material, cell, detection, wavelengths, cache)
+            sensor = detection.efficiency_at(wavelengths)
+        known[name, cell] = Optics(wavelengths, _spectra(material, wavelengths), collection, sensor)
+    return [known[kind] for kind in kinds]
 
 
 def _spectra(material: Material, wavelengths: np.ndarray) -> dict[Light, np.ndarray]:

@@ -1,78 +1,76 @@
-"""Mean signals to measured ones: photostatistics, the threshold and the HCAL."""
+"""Deposits to hits and to what is measured of each event, through the chain of each section."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from calolab.events import Batch, Columns, Hits, Signals, event_sums, with_prefix
-from calolab.readout.response import Response
-from calolab.readout.settings import LIGHT, Hcal
+from calolab.events import Batch, Columns, Hits, Signals, event_sums, join, with_prefix
+from calolab.readout.chain import Chain
+from calolab.readout.settings import Hcal, Readout
 from calolab.streams import Streams
 from calolab.units import GEV
 
 
 @dataclass(frozen=True)
 class Digitiser:
-    """`yields` is each channel's expected signal for 1 MeV of electron shower."""
+    """One section's hits keep their own units. Several sections' are in MeV, each on its own
+    electron scale, with the first channel of each as the first of all."""
 
-    response: Response
-    yields: dict[str, float]
+    readout: Readout
+    chains: tuple[Chain, ...]
 
     @cached_property
     def signals(self) -> Signals:
-        readout = self.response.readout
-        detected: dict[Any, float] = readout.photoelectrons
-        scales: dict[str, float] = {c: detected.get(c, self.yields[c]) for c in readout.channels}
-        return Signals(self.response.layout, scales)
-
-    @cached_property
-    def efficiency(self) -> np.ndarray:
-        """What `photoelectrons` leave of each channel, as a column."""
-        return np.array([[scale / self.yields[c]] for c, scale in self.signals.scales.items()])
+        first, readout = self.chains[0], self.readout
+        scales = (
+            dict.fromkeys(map(str, readout.channels), 1.0) if readout.sections else first.scales
+        )
+        return Signals(first.response.layout, scales, tuple(readout.sections), readout.is_timed)
 
     @property
-    def counted(self) -> list[tuple[int, str]]:
-        """The rows and names of the channels that have photostatistics."""
-        readout = self.response.readout
-        return [
-            (i, c) for i, c in enumerate(readout.channels) if c in LIGHT and readout.photostatistics
-        ]
+    def yields(self) -> dict[str, float]:
+        return self.signals.scales if self.readout.sections else self.chains[0].yields
 
     def read(self, deposits: Batch, streams: Streams) -> Batch:
         """Hits in the order of their cells, with each event's truth and measured values."""
-        readout, signals = self.response.readout, self.signals
-        # A hit exactly on the threshold stays, whichever way the product rounds.
-        lowest = readout.threshold * signals.scales[readout.channels[0]] * (1 - 1e-9)
-        cells, values = [], []
-        expected = self.response.cells(deposits)
-        for number, (cell, signal) in zip(deposits.events["number"], expected, strict=True):
-            signal *= self.efficiency
-            for row, channel in self.counted:
-                # A stream per channel: reading one more leaves the others as they were.
-                signal[row] = _count(signal[row], streams.generator(channel, number))
-            kept = np.flatnonzero(signal[0] >= lowest if lowest else signal.any(axis=0))
-            kept = kept[np.argsort(cell[kept])]
-            cells.append(cell[kept])
-            values.append(signal.take(kept, axis=1))
-        rows: Columns = {"cell": np.concatenate(cells)}
-        rows |= zip(readout.channels, np.concatenate(values, axis=1, dtype=np.float32), strict=True)
-        counts = np.array([len(cell) for cell in cells])
-        measured = Hits(signals, counts, rows).summary() | _hcal(readout.hcal, deposits, streams)
-        events = deposits.events | {"rows": counts} | with_prefix("measured", measured)
-        return Batch(events | _cherenkov_truth(deposits, readout.channels), rows)
+        by_event = zip(*(chain.hits(deposits, streams) for chain in self.chains), strict=True)
+        parts, counts = [], []
+        for sections in by_event:
+            parts += [self._columns(number, *hits) for number, hits in enumerate(sections)]
+            counts.append(sum(len(cell) for cell, _ in sections))
+        hits = Hits(self.signals, np.array(counts), join(parts))
+        truth = _cherenkov_truth(deposits) if "cherenkov" in self.readout.channels else {}
+        return measured_batch(deposits.events | truth, hits, self.readout.hcal, streams)
+
+    def _columns(self, section: int, cell: np.ndarray, signal: np.ndarray) -> Columns:
+        signals, scales = self.signals, self.chains[section].scales
+        if not signals.sections:
+            return {
+                "cell": cell,
+                **dict(zip(signals.inputs, signal.astype(np.float32), strict=True)),
+            }
+        columns = {name: np.zeros(len(cell), np.float32) for name in signals.inputs}
+        names = [signals.channels[0], *list(scales)[1:], "time"]
+        for name, values, scale in zip(names, signal, [*scales.values(), 1.0], strict=False):
+            columns[name][:] = values / scale
+        return {"cell": cell, "section": np.full(len(cell), section, np.int32), **columns}
+
+
+def measured_batch(events: Columns, hits: Hits, hcal: Hcal | None, streams: Streams) -> Batch:
+    measured = hits.summary() | _hcal(hcal, events, streams)
+    return Batch(events | {"rows": hits.counts} | with_prefix("measured", measured), hits.columns)
 
 
 def read_totals(
-    digitisers: Sequence[Digitiser], means: Sequence[np.ndarray], deposits: Batch, streams: Streams
+    chains: Sequence[Chain], means: Sequence[np.ndarray], deposits: Batch, streams: Streams
 ) -> list[Columns]:
     """From each readout's mean totals, the very totals that its hits would add up to."""
-    totals = [mean * one.efficiency for one, mean in zip(digitisers, means, strict=True)]
+    totals = [mean * chain.efficiency for chain, mean in zip(chains, means, strict=True)]
     counted: dict[str, list[np.ndarray]] = {}
-    for digitiser, total in zip(digitisers, totals, strict=True):
-        for row, channel in digitiser.counted:
+    for chain, total in zip(chains, totals, strict=True):
+        for row, channel in chain.counted:
             counted.setdefault(channel, []).append(total[row])
     for channel, rows in counted.items():
         for event, number in enumerate(deposits.events["number"]):
@@ -81,32 +79,25 @@ def read_totals(
             for values in rows:
                 rng.bit_generator.state = start
                 values[event] = rng.poisson(values[event])
-    readouts = [digitiser.response.readout for digitiser in digitisers]
+    readouts = [chain.response.readout for chain in chains]
     return [
-        dict(zip(readout.channels, total, strict=True)) | _hcal(readout.hcal, deposits, streams)
+        dict(zip(readout.channels, total, strict=True))
+        | _hcal(readout.hcal, deposits.events, streams)
         for readout, total in zip(readouts, totals, strict=True)
     ]
 
 
-def _count(means: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Independent Poisson counts, drawn as their total first, which `read_totals` can repeat."""
-    total = means.sum()
-    return rng.multinomial(rng.poisson(total), means / total) if total else means
-
-
-def _hcal(hcal: Hcal | None, deposits: Batch, streams: Streams) -> Columns:
+def _hcal(hcal: Hcal | None, events: Columns, streams: Streams) -> Columns:
     if hcal is None:
         return {}
-    energy, numbers = deposits.events["truth.virtual_detector"], deposits.events["number"]
+    energy = events["truth.virtual_detector"]
     sigma = np.hypot(hcal.stochastic * np.sqrt(energy * GEV), hcal.constant * energy)
-    pulls = [streams.generator("hcal", number).standard_normal() for number in numbers]
+    pulls = [streams.generator("hcal", number).standard_normal() for number in events["number"]]
     return {"hcal": energy + sigma * pulls}
 
 
-def _cherenkov_truth(deposits: Batch, channels: Sequence[str]) -> Columns:
+def _cherenkov_truth(deposits: Batch) -> Columns:
     """The Cherenkov photons made in all, and by the primary itself."""
-    if "cherenkov" not in channels:
-        return {}
     photons, primary = deposits.rows["cherenkov"], deposits.rows["track"] == 1
     return {
         f"truth.{name}": event_sums(deposits.events["rows"], values)

@@ -1,6 +1,6 @@
 """The mean signal of deposits, before any chance: in each cell, or in all."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -9,33 +9,103 @@ from pathlib import Path
 import numpy as np
 
 from calolab.detector import Detector
-from calolab.events import CHANNELS, Batch, CellLayout
-from calolab.events.record import DEPOSIT_INTEGERS, POSITION_QUANTA
-from calolab.readout.detection import efficiencies
-from calolab.readout.settings import Readout
-
-_FLOATS = ("energy", "quenching", "cherenkov")
-DEPOSIT_COLUMNS = [*DEPOSIT_INTEGERS, *_FLOATS]
+from calolab.events import CHANNELS, Batch, CellLayout, event_sums
+from calolab.events.record import DEPOSIT_FLOATS, DEPOSIT_INTEGERS, POSITION_QUANTA
+from calolab.readout.detection import Optics, optics
+from calolab.readout.layouts import physical_layout, read_grids, read_layout
+from calolab.readout.settings import LIGHT, Readout
+from calolab.units import LIGHT_SPEED
 
 
 @dataclass(frozen=True)
 class Response:
-    """One readout of one detector. Traced light collection is kept in `cache`."""
+    """One `section` of one readout, or all if it has none. Traced light is kept in `cache`."""
 
     detector: Detector
-    readout: Readout
+    whole: Readout
+    section: str = ""
     cache: Path | None = None
+
+    @property
+    def readout(self) -> Readout:
+        return self.whole.of(self.section)
+
+    @cached_property
+    def physical(self) -> CellLayout:
+        return physical_layout(self.detector, self.whole)
 
     @cached_property
     def layout(self) -> CellLayout:
-        return self.readout.layout(self.detector)
+        return read_layout(self.detector, self.whole)
+
+    @cached_property
+    def _grids(self) -> tuple[range, range]:
+        """The section's own, among the physical ones and among those that are read."""
+        detector, names = self.detector, self.detector.read_sections
+        place = names.index(self.section) if self.section else 0
+        sizes = [
+            [sum(placed.section == name for placed in detector.active) for name in names],
+            [len(read_grids(detector, self.whole, name)) for name in names],
+        ]
+        physical, read = (range(sum(own[:place]), sum(own[: place + 1])) for own in sizes)
+        return physical, read
+
+    @property
+    def own_cells(self) -> range:
+        grids = self._grids[1]
+        return range(*self.layout.first_cells[[grids.start, grids.stop]])
+
+    def read_as(self, cell: np.ndarray) -> np.ndarray:
+        """The cells that these physical ones are read as."""
+        (physical, read), layout = self._grids, self.layout
+        if not self.readout.is_merged:
+            return cell + (self.own_cells.start - self.physical.first_cells[physical.start])
+        column, row, layer = self.physical.indices(cell)
+        (across, up, along), grid = self.readout.merge, self.physical.grid_of(cell)
+        layer = (layer - self.physical.first_layers[grid]) // along
+        grid = read.start + (grid - physical.start) // along
+        nx, ny = layout.shapes[grid, 0], layout.shapes[grid, 1]
+        return np.asarray(
+            layout.first_cells[grid] + (layer * ny + row // up) * nx + column // across
+        )
+
+    def is_live(self, cell: np.ndarray) -> np.ndarray:
+        """Whether each cell has an active depth, which an emulated sampling may deny it."""
+        middle = self.layout.centres(cell)[2]
+        half = self.layout.pitches[self.layout.grid_of(cell), 2] / 2 - 1e-6
+        front, back = (np.searchsorted(self.active_depths, middle + s * half) for s in (-1, 1))
+        return np.asarray((front % 2 == 1) | (back > front))
+
+    def own(self, deposits: Batch) -> Batch:
+        """Those in the section and in the gate, which opens as light from the front face passes."""
+        rows, layers, gate = deposits.rows, self._grids[0], self.readout.gate
+        if not (self.section or gate):
+            return deposits
+        kept = (rows["layer"] >= layers.start) & (rows["layer"] < layers.stop)
+        if gate:
+            kept &= rows["time"] - rows["z"] * (POSITION_QUANTA[2] / LIGHT_SPEED) <= gate
+        counts = event_sums(deposits.events["rows"], kept).astype(int)
+        return Batch(
+            deposits.events | {"rows": counts}, {name: v[kept] for name, v in rows.items()}
+        )
+
+    @cached_property
+    def optics(self) -> list[Optics]:
+        """Of each of the section's active layers."""
+        layers = self._grids[0]
+        pairs = [(self.detector.active[n].layer, self.physical.grids[n].pitch) for n in layers]
+        return optics(self.detector, pairs, self.readout.detection, self.cache)
 
     @cached_property
     def gains(self) -> np.ndarray:
         """Per active layer: scintillation per visible MeV, and signal per Cherenkov photon."""
         materials = [self.detector.material(p.layer.material) for p in self.detector.active]
         made = np.array([(material.light_yield or 0.0, 1.0) for material in materials])
-        return np.asarray(made * efficiencies(self.detector, self.readout, self.cache))
+        if self.readout.detection:
+            made[self._grids[0]] *= [
+                [one.detected(light) for light in LIGHT] for one in self.optics
+            ]
+        return made
 
     @property
     def rows(self) -> list[int]:
@@ -51,58 +121,18 @@ class Response:
         return np.column_stack([fronts, fronts + thickness]).ravel().round(9)
 
     def cells(self, deposits: Batch) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """For each event, its cells and their signals: a row for each of the readout's channels."""
+        """For each event, its cells and their signals: a row for each of the readout's channels,
+        and if it is timed, rows of energy times time and of energy."""
         from calolab.readout.cells import fill_cells  # Numba is slow to import
 
-        layout, readout = self.layout, self.readout
+        layout, readout, deposits = self.physical, self.readout, self.own(deposits)
+        rows = self.rows + ([] if readout.time_resolution is None else [len(CHANNELS), 0])
         grids = (layout.corners, layout.pitches, layout.shapes, layout.first_cells)
         layers = readout.sampling.layers if readout.sampling else (1.0, 1.0, 0.0)
         for start, stop in pairwise(deposits.offsets):
             integers = tuple(deposits.rows[name][start:stop] for name in DEPOSIT_INTEGERS)
-            floats = tuple(deposits.rows[name][start:stop] for name in _FLOATS)
+            floats = tuple(deposits.rows[name][start:stop] for name in DEPOSIT_FLOATS)
             cells, signals = fill_cells(
                 integers, floats, grids, self.gains, readout.quenching, layers
             )
-            yield cells, signals.T[self.rows]
-
-
-class Totals:
-    """Each event's totals for many readouts at once.
-
-    Readouts that differ only in their sampling share one profile of the signal along the depth,
-    from which each takes its own layers. Only the count of tracks needs cells.
-    """
-
-    def __init__(self, responses: Sequence[Response]) -> None:
-        self._responses = responses
-        groups: dict[tuple[bytes, bool], list[int]] = {}
-        for number, response in enumerate(responses):
-            if "charged" not in response.readout.channels:
-                key = (response.gains.tobytes(), response.readout.quenching)
-                groups.setdefault(key, []).append(number)
-        self._groups = []
-        for members in groups.values():
-            depths = [responses[n].active_depths / POSITION_QUANTA[2] for n in members]
-            edges, places = np.unique(np.concatenate(depths), return_inverse=True)
-            layers = np.array([len(own) // 2 for own in depths])
-            self._groups.append((members, edges, places.reshape(-1, 2), layers))
-
-    def of(self, deposits: Batch) -> list[np.ndarray]:
-        """For each readout: a row for each of its channels, and a column per event."""
-        from calolab.readout.profiles import sums_in_layers
-
-        totals: dict[int, np.ndarray] = {}
-        columns = tuple(deposits.rows[name] for name in ("z", "dz", "layer", *_FLOATS))
-        for members, edges, places, layers in self._groups:
-            first = self._responses[members[0]]
-            sums = sums_in_layers(
-                deposits.offsets, columns, first.gains, first.readout.quenching,
-                edges, places, layers,
-            )  # fmt: skip
-            totals |= {n: s[self._responses[n].rows] for n, s in zip(members, sums, strict=True)}
-        return [
-            totals[number]
-            if number in totals
-            else np.transpose([signals.sum(axis=1) for _, signals in response.cells(deposits)])
-            for number, response in enumerate(self._responses)
-        ]
+            yield cells, signals.T[rows]

@@ -1,17 +1,16 @@
 """How deposits become signals."""
 
-import math
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, field_validator, model_validator
 
-from calolab.detector import Detector, Layer, tabulated
+from calolab.detector import tabulated
 from calolab.errors import suggest
-from calolab.events import CellLayout, Channel, Grid
+from calolab.events import Channel
 from calolab.events.record import POSITION_QUANTA
 from calolab.settings import Name, Settings
-from calolab.units import Energy, Length, PerEnergy
+from calolab.units import Energy, Length, PerEnergy, Time
 
 Light = Literal["scintillation", "cherenkov"]
 LIGHT: tuple[Light, ...] = ("scintillation", "cherenkov")
@@ -19,6 +18,7 @@ LIGHT: tuple[Light, ...] = ("scintillation", "cherenkov")
 SMALLEST_CELL = 0.5  # mm; five times the stored precision
 THINNEST_LAYER = 5 * POSITION_QUANTA[2]
 
+Factor = Annotated[int, Field(ge=1, le=10_000)]
 Share = Annotated[float, Field(ge=0, le=1)]
 # No curve is published for the EQR20: this is a blue-sensitive SiPM's usual shape, with its peak.
 _EQR20 = {300: 0.1, 350: 0.35, 380: 0.44, 420: 0.478, 460: 0.45, 500: 0.39, 550: 0.31, 600: 0.24}
@@ -73,70 +73,87 @@ class Hcal(Settings):
 
 
 class Readout(Settings):
-    """The first channel gives a hit its energy, and `threshold` applies to that."""
+    """The first channel gives a hit its energy, and `threshold` applies to that.
 
-    channels: Annotated[tuple[Channel, ...], Field(min_length=1)]
+    Each of the `sections` takes the keys that it does not set from here.
+    """
+
+    channels: tuple[Channel, ...] = ()
     cell: tuple[Length, Length, Length] | None = None
+    merge: tuple[Factor, Factor, Factor] = (1, 1, 1)
     sampling: Sampling | None = None
+    gate: Annotated[Time, Field(gt=0)] | None = None
     quenching: bool = True
+    crosstalk: Annotated[float, Field(ge=0, le=0.2)] = 0.0
     photostatistics: bool = True
     photoelectrons: dict[Light, PerEnergy] = {}
     detection: Detection | None = None
+    pixels: dict[Light, Annotated[int, Field(ge=2, le=10**9)]] = {}
+    desaturate: bool = True
+    pixel_crosstalk: Annotated[float, Field(ge=0, le=0.9)] = 0.0
+    miscalibration: Annotated[float, Field(ge=0, le=0.5)] = 0.0
+    dead_cells: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    noise: dict[Channel, Energy] = {}
+    time_resolution: Time | None = None
     threshold: Energy = 0.0
     calibration_sample: Name = "electrons"
     calibrate_to: Literal["beam", "deposit"] = "beam"
     hcal: Hcal | None = None
+    sections: dict[Name, "Readout"] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _sections_inherit(cls, table: Any) -> Any:
+        if not (isinstance(table, dict) and isinstance(sections := table.get("sections"), dict)):
+            return table
+        shared = {key: value for key, value in table.items() if key not in ("sections", "hcal")}
+        own = {name: shared | s if isinstance(s, dict) else s for name, s in sections.items()}
+        return table | {"sections": own}
 
     @model_validator(mode="after")
-    def _channels_agree(self) -> Self:
+    def _keys_agree(self) -> Self:
         if len(set(self.channels)) < len(self.channels):
             raise ValueError("a channel is listed twice")
-        if unread := set(self.photoelectrons) - set(self.channels):
-            raise ValueError(f"photoelectrons are given for {unread.pop()}, which is not read")
         if self.photoelectrons and self.detection:
             raise ValueError("photoelectrons and detection both set the efficiency; give one")
+        if (self.pixels or self.pixel_crosstalk) and not self.photostatistics:
+            raise ValueError("a SiPM's pixels need photostatistics")
+        if any(section.hcal or section.sections for section in self.sections.values()):
+            raise ValueError("an hcal and sections belong to the whole readout")
         return self
+
+    def of(self, section: str) -> "Readout":
+        return self.sections.get(section, self)
+
+    @property
+    def parts(self) -> "dict[str, Readout]":
+        return self.sections or {"": self}
+
+    @property
+    def calibration_samples(self) -> list[str]:
+        return [part.calibration_sample for part in self.parts.values()]
+
+    @property
+    def is_timed(self) -> bool:
+        return any(part.time_resolution is not None for part in self.parts.values())
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """What methods may take."""
+        return (*self.channels, "time") if self.is_timed else self.channels
+
+    @property
+    def is_merged(self) -> bool:
+        return max(self.merge) > 1
 
     @property
     def is_additive(self) -> bool:
         """Whether an event's totals can be had without its cells."""
-        return not self.threshold and "charged" not in self.channels
-
-    def require_suits(self, detector: Detector) -> None:
-        layers = [placed.layer for placed in detector.active]
-        materials = [detector.material(layer.material) for layer in layers]
-        if any(layer.matrix for layer in layers) and self.sampling:
-            raise ValueError("sampling is emulated in slabs; a matrix's cells are read whole")
-        if all(layer.matrix for layer in layers) and self.cell:
-            raise ValueError("a matrix's cells are physical; change matrix.cell in the detector")
-        if "scintillation" in self.channels and not any(m.light_yield for m in materials):
-            raise ValueError("scintillation needs a light_yield for an active material")
-        if "cherenkov" in self.channels and not any(m.refractive_index for m in materials):
-            raise ValueError("cherenkov needs a refractive_index for an active material")
-        for layer, material in zip(layers, materials, strict=True) if self.detection else ():
-            if not material.refractive_index:
-                raise ValueError(f"detection needs a refractive_index for {layer.material}")
-            if "scintillation" in self.channels and material.light_yield and not material.emission:
-                raise ValueError(f"detection needs an emission spectrum for {layer.material}")
-        if self.hcal and not detector.virtual_detector:
-            raise ValueError("an hcal needs a detector.virtual_detector")
-        self.layout(detector)
-
-    def layout(self, detector: Detector) -> CellLayout:
-        return CellLayout(tuple(self._grid(layer, front) for layer, front in detector.active))
-
-    def _grid(self, layer: Layer, front: float) -> Grid:
-        """A slab's cells are centred on the axis; the outermost may reach past its edges."""
-        if layer.matrix:
-            pitch, shape = (*layer.matrix.pitch, layer.thickness), (*layer.matrix.count, 1)
-        else:
-            size = (*layer.face, layer.thickness)
-            x, y, z = map(min, self.cell or layer.cell or size, size)
-            pitch = (x, y, z)
-            nx, ny, nz = (math.ceil(side / p - 1e-9) for side, p in zip(size, pitch, strict=True))
-            shape = (nx, ny, nz)
-        if min(pitch[:2]) < SMALLEST_CELL or (shape[2] > 1 and pitch[2] < THINNEST_LAYER):
-            raise ValueError(
-                f"cells must be at least {SMALLEST_CELL:g} mm wide and {THINNEST_LAYER:g} mm deep"
-            )
-        return Grid((-shape[0] * pitch[0] / 2, -shape[1] * pitch[1] / 2, front), pitch, shape)
+        effects = (self.threshold, self.crosstalk, self.pixels, self.pixel_crosstalk)
+        return not (
+            any(effects)
+            or self.miscalibration
+            or self.dead_cells
+            or self.sections
+            or "charged" in self.channels
+        )

@@ -62,7 +62,7 @@ class Method(Settings):
     learns: ClassVar[bool] = False  # flexible enough to learn the training spectrum itself
 
     method: str
-    channels: Annotated[tuple[Channel, ...], Field(min_length=1)] | None = None
+    channels: Annotated[tuple[Channel | Literal["time"], ...], Field(min_length=1)] | None = None
     readouts: tuple[Name, ...] | None = None
     scales: tuple[Scale, ...] | None = None
     train_range: tuple[Energy, Energy] | None = None
@@ -71,7 +71,12 @@ class Method(Settings):
     mip_tag: Literal["measured", "truth"] = "measured"
 
     @model_validator(mode="after")
-    def _tag_has_a_sample(self) -> Self:
+    def _keys_agree(self) -> Self:
+        channels = self.channels or ()
+        if "time" in channels and not (
+            self.learns and 0 < channels.index("time") == len(channels) - 1
+        ):
+            raise ValueError("time is for learned methods, as the last of several channels")
         if self.mip_tag == "truth" and not self.mip_sample:
             raise ValueError("a mip_tag needs a mip_sample")
         return self

@@ -50,11 +50,10 @@ class Model:
         cls, method: Method, channels: tuple[str, ...], task: Task, provenance: dict[str, Any]
     ) -> Self:
         train = task.train
-        signals = Signals(
-            train.measured.signals.layout, {c: train.measured.signals.scales[c] for c in channels}
-        )
+        signals = train.measured.signals.only(channels)
         train = Sample(replace(train.measured, signals=signals), train.truth)
         train = train.within(method.train_range, method.train_events)
+        train = train.filled_in() if method.learns else train
         for role, sample in {"training": train, **task.calibration}.items():
             if len(sample.measured) < FEWEST_TO_FIT:
                 raise InputError(f"too few events: the {role} sample needs {FEWEST_TO_FIT} or more")
@@ -94,14 +93,14 @@ class Model:
         """Refuse hits that mean something else than those of the training did."""
         if layout != self.signals.layout:
             raise InputError(f"the model is for {self.signals.layout}, not {layout}")
-        if missing := [channel for channel in self.signals.channels if channel not in channels]:
+        if missing := [channel for channel in self.signals.inputs if channel not in channels]:
             raise InputError(f"the model needs the {missing[0]} channel, which these hits lack")
         if has_hcal != self.has_hcal:
             raise InputError(f"the model is for events with{'out' * has_hcal} an HCAL")
 
     def _accept(self, measured: Measured) -> Measured:
         theirs = measured.signals
-        self.require_suits(theirs.layout, theirs.channels, measured.has_hcal)
+        self.require_suits(theirs.layout, theirs.inputs, measured.has_hcal)
         for channel, scale in self.signals.scales.items():
             if abs(theirs.scales[channel] / scale - 1) > _SCALE_TOLERANCE:
                 raise InputError(

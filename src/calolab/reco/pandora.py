@@ -10,7 +10,7 @@ from scipy.optimize import least_squares
 from calolab.diagnostics import Diagnostic, Panel, Series
 from calolab.events import Columns, Hits, Measured
 from calolab.reco.base import Estimate, Fit, Method, Task
-from calolab.reco.sum import response
+from calolab.reco.sum import section_factors
 from calolab.units import GEV
 
 _BINS = 10
@@ -18,47 +18,46 @@ _EVENTS_FOR_BINS = 1000
 
 
 class Pandora(Method):
-    """The density bins hold equal shares of the training sample's energy."""
+    """Each section has weights of its own, in density bins that share its energy equally."""
 
     def channel_sets(self, available: tuple[str, ...]) -> list[tuple[str, ...]]:
         return [(channel,) for channel in self.channels or available[:1]]
 
     def fit(self, task: Task) -> Fit:
-        train = task.train
-        (channel,) = train.measured.signals.channels
-        plain = train.measured.signals.scales[channel] / response(train, channel).value
+        train, plain = task.train, section_factors(task.train)
         first = train.measured.first_hits(_EVENTS_FOR_BINS)
-        levels = np.arange(1, 2 * _BINS) / (2 * _BINS)
-        density = np.quantile(_density(first), levels, weights=first.energy, method="inverted_cdf")
-        parameters = {
-            "edges": density[1::2],
-            "densities": density[::2],
-            "largest_sum": train.measured.energy().max(),
-        }
+        levels, section = np.arange(1, 2 * _BINS) / (2 * _BINS), _section(first)
+        density = np.ones((len(plain), len(levels)))
+        for number in np.unique(section[first.energy > 0]):
+            own = first.energy * (section == number)
+            density[number] = np.quantile(
+                _density(first), levels, weights=own, method="inverted_cdf"
+            )
+        parameters = {"edges": density[:, 1::2], "densities": density[:, ::2], "plain": plain}
         binned, spread = _binned(train.measured, parameters["edges"]), np.sqrt(train.beam_energy)
+        total = binned.sum(axis=2) @ plain
+        parameters["largest_sum"] = total.max()
 
         def residuals(a: np.ndarray) -> np.ndarray:
-            weights = _weights(parameters | {"a": a}, binned.sum(axis=1))
-            return np.asarray((np.sum(binned * weights, axis=1) - train.target) / spread)
+            weights = _weights(parameters | {"a": a}, total)
+            return np.asarray((np.sum(binned * weights, axis=(1, 2)) - train.target) / spread)
 
-        starts = [(0.3, 0, 0, steepness, 0, 0, 2 * plain, 1, 0) for steepness in (-3, -30)]
-        lowest = [*[-np.inf] * 7, 0, -20]
+        starts = [
+            np.tile((0.3, 0, 0, steepness, 0, 0, 2, 1, 0), len(plain)) for steepness in (-3, -30)
+        ]
+        lowest = np.tile([*[-np.inf] * 7, 0, -20], len(plain))
         fits = [least_squares(residuals, a, bounds=(lowest, np.inf), max_nfev=60) for a in starts]
         parameters["a"] = min(fits, key=lambda fit: fit.cost).x
-        sums = np.array([0.2, 0.5, 0.8]) * parameters["largest_sum"]
-        series = [
-            Series(label=f"sum of {total / GEV:.2g} GeV", x=parameters["densities"], y=weights)
-            for total, weights in zip(sums, _weights(parameters, sums), strict=True)
-        ]
-        panel = Panel(
-            x_label="hit density [MeV/mm$^3$]", y_label="weight", series=series, log_x=True
-        )
-        return Fit(parameters, diagnostic=Diagnostic(caption="The fitted weights.", panels=[panel]))
+        return Fit(parameters, diagnostic=_diagnostic(parameters, first))
 
     def predict(self, parameters: Columns, measured: Measured) -> Estimate:
         binned = _binned(measured, parameters["edges"])
-        weights = _weights(parameters, binned.sum(axis=1))
-        return Estimate(np.sum(binned * weights, axis=1) + measured.hcal)
+        weights = _weights(parameters, binned.sum(axis=2) @ parameters["plain"])
+        return Estimate(np.sum(binned * weights, axis=(1, 2)) + measured.hcal)
+
+
+def _section(hits: Hits) -> np.ndarray:
+    return hits.columns["section"] if hits.signals.sections else np.zeros(len(hits.energy), int)
 
 
 def _density(hits: Hits) -> np.ndarray:
@@ -69,18 +68,43 @@ def _density(hits: Hits) -> np.ndarray:
 
 
 def _binned(measured: Measured, edges: np.ndarray) -> np.ndarray:
-    """Each event's energy in each density bin."""
+    """The energy by event, section and density bin."""
     parts = []
     for hits in measured.hits():
-        slot = hits.event * _BINS + np.searchsorted(edges, _density(hits))
-        parts.append(np.bincount(slot, hits.energy, len(hits.counts) * _BINS).reshape(-1, _BINS))
-    return np.concatenate(parts)
+        section, density = _section(hits), _density(hits)
+        bins = sum(density > edge[section] for edge in edges.T)
+        slot = (hits.event * len(edges) + section) * _BINS + bins
+        parts.append(np.bincount(slot, hits.energy, len(hits.counts) * len(edges) * _BINS))
+    return np.concatenate(parts).reshape(-1, len(edges), _BINS)
 
 
 def _weights(parameters: Columns, total: np.ndarray) -> np.ndarray:
-    """A row for each plain sum. Sums and densities are in units of their largest."""
-    a, rho = parameters["a"], parameters["densities"] / parameters["densities"][-1]
-    energy = np.minimum(total / parameters["largest_sum"], 1)[:, None]
+    """By plain sum, section and bin. Sums and densities are in units of their largest."""
+    a = parameters["a"].reshape(-1, 9).T[:, :, None]
+    rho = parameters["densities"] / parameters["densities"][:, -1:]
+    energy = np.minimum(total / parameters["largest_sum"], 1)[:, None, None]
     p1, p2 = (a[i] + a[i + 1] * energy + a[i + 2] * energy**2 for i in (0, 3))
     p3 = a[6] / (a[7] + np.exp(np.minimum(a[8] * energy, 50)))
-    return np.asarray(p1 * np.exp(np.minimum(p2 * rho, 50)) + p3)
+    return np.asarray(parameters["plain"][:, None] * (p1 * np.exp(np.minimum(p2 * rho, 50)) + p3))
+
+
+def _diagnostic(parameters: Columns, hits: Hits) -> Diagnostic:
+    sums = np.array([0.2, 0.5, 0.8]) * parameters["largest_sum"]
+    weights, titles = _weights(parameters, sums), hits.signals.sections or ("",)
+    panels = [
+        Panel(
+            title=title,
+            x_label="hit density [MeV/mm$^3$]",
+            y_label="weight",
+            series=[
+                Series(
+                    label=f"sum of {total / GEV:.2g} GeV", x=parameters["densities"][n], y=own[n]
+                )
+                for total, own in zip(sums, weights, strict=True)
+            ],
+            log_x=True,
+        )
+        for n, title in enumerate(titles)
+        if n in _section(hits)
+    ]
+    return Diagnostic(caption="The fitted weights.", panels=panels)

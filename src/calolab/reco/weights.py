@@ -72,7 +72,7 @@ def _quantities(hits: Hits) -> Columns:
     total = hits.sums(hits.energy).clip(1e-9)
     dx, dy = (v - np.repeat(hits.sums(v * hits.energy) / total, hits.counts) for v in (x, y))
     quantities = {"energy": hits.energy}
-    if len(hits.signals.channels) > 1:
+    if len(hits.signals.inputs) > 1:
         second = hits.calibrated[:, 1]
         quantities["ratio"] = second / (second + hits.energy).clip(1e-9)
     return quantities | {
@@ -84,13 +84,21 @@ def _quantities(hits: Hits) -> Columns:
     }
 
 
+def _credited(hits: Hits) -> np.ndarray:
+    """What gets a weight: each channel, and the first again in each section but the first."""
+    later = [
+        hits.energy * (hits.columns["section"] == n) for n in range(1, len(hits.signals.sections))
+    ]
+    return np.column_stack([hits.calibrated, *later]) if later else hits.calibrated
+
+
 def _features(measured: Measured, edges: np.ndarray) -> Iterator[np.ndarray]:
     """For each batch, a row per event: quantity, then bin, then channel or count; lastly a 1."""
     from calolab.reco.histograms import binned_sums
 
     for hits in measured.hits():
         quantities = np.array(list(_quantities(hits).values()), float)
-        sums = binned_sums(hits.counts, quantities, edges, hits.calibrated)
+        sums = binned_sums(hits.counts, quantities, edges, _credited(hits))
         yield np.column_stack([sums.reshape(len(sums), -1), np.ones(len(sums))])
 
 
@@ -112,7 +120,7 @@ def _diagnostic(parameters: Columns, quantities: Columns, hits: Hits) -> Diagnos
     """Single coefficients trade off against each other; what a hit gets in all does not."""
     edges, values = (
         parameters["edges"],
-        np.column_stack([hits.calibrated, np.ones(len(hits.energy))]),
+        np.column_stack([_credited(hits), np.ones(len(hits.energy))]),
     )
     table = parameters["coefficients"][:-1].reshape(len(edges), -1, values.shape[1])
     bins = [np.searchsorted(e, q) for e, q in zip(edges, quantities.values(), strict=True)]

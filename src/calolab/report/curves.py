@@ -6,6 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from calolab.diagnostics import Panel, Series
+from calolab.report.panels import draw
 from calolab.report.style import grid, legend_below, log_if_wide, look, plain
 from calolab.report.views import Outcome
 from calolab.resolution import Curve, Entry, at_bin_energy
@@ -13,6 +15,11 @@ from calolab.resolution.estimators import FEWEST_EVENTS, fitted_density
 from calolab.resolution.settings import Shape
 
 _ENERGY = "true energy [GeV]"
+_KINDS = {
+    "em_fraction": "EM fraction",
+    "leakage": "share that leaks",
+    "shower_start": "shower start [mm]",
+}
 
 
 def _points(axes: Axes, entry: Entry, index: int, values: np.ndarray, errors: np.ndarray) -> None:
@@ -95,6 +102,26 @@ def linearity(entries: Sequence[Entry]) -> Figure:
         _energy_axis(axes, entries)
     legend_below(figure, left)
     return figure
+
+
+def breakdown(entries: Sequence[Entry]) -> Figure:
+    names = [name for name in _KINDS if any(name in entry.breakdown for entry in entries)]
+    drawn = []
+    for field, y_label in (("width", r"width [% $\sqrt{\mathrm{GeV}}$]"), ("bias", "bias [%]")):
+        for name in names:
+            series = []
+            for entry in entries:
+                slices = entry.breakdown.get(name, [])
+                y, errors = (
+                    100
+                    * np.reshape([[*dict(getattr(s, field)).values()] for s in slices], (-1, 2)).T
+                )
+                x = [one.median for one in slices]
+                series.append(
+                    Series(label=entry.caveated, x=x, y=y, errors=errors, markers=True, joined=True)
+                )
+            drawn.append(Panel(x_label=_KINDS[name], y_label=y_label, series=series))
+    return draw(drawn, len(names), one_legend=True)
 
 
 def coverage(entry: Entry) -> Figure:

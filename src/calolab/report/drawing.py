@@ -47,11 +47,11 @@ def detector_drawing(detector: Detector) -> Figure:
     first = detector.active[0].layer
     colour(first.material)
     cut = []
-    for layer, start in detector.placed:
+    for layer, start, _, (shift, _) in detector.placed:
         boxes = list(_boxes(layer, detector.surroundings))
         nearest = min(abs(y) for material, _, y, *_ in boxes if material == layer.material)
         cut += [
-            (material, _rectangle(start + layer.thickness / 2, x, layer.thickness, width))
+            (material, _rectangle(start + layer.thickness / 2, x + shift, layer.thickness, width))
             for material, x, y, width, height in boxes
             if abs(y - nearest) < height / 2
         ]

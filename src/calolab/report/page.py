@@ -30,7 +30,7 @@ class _Scan(NamedTuple):
 def write_report(
     folder: Path,
     title: str,
-    detector: Detector,
+    detector: Detector | None,
     views: Sequence[ReadoutView],
     points: Sequence[ScanPoint],
     provenance: dict[str, Any],
@@ -48,7 +48,7 @@ def write_report(
         name: [plot._replace(name=f"{name}.{plot.name}") for plot in own]
         for name, own in sections.items()
     }
-    plots[""] = list(detector_plots(detector, views[0]))
+    plots[""] = list(detector_plots(detector, views[0])) if detector else []
     everything, images = [plot for group in plots.values() for plot in group], {}
     with matplotlib.style.context(["default", STYLE]):
         for plot in everything:

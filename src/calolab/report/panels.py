@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from calolab.diagnostics import Panel
-from calolab.report.style import grid, legend_below, log_if_wide, look
+from calolab.report.style import grid, legend_below, log_if_wide, look, plain
 
 
 def draw_panel(axes: Axes, panel: Panel, legend: bool = True) -> None:
@@ -30,7 +30,7 @@ def draw_panel(axes: Axes, panel: Panel, legend: bool = True) -> None:
             )
         else:
             axes.plot(series.x, series.y, label=series.label, color=look(index)["color"])
-    axes.set(xlabel=panel.x_label, ylabel=panel.y_label, title=panel.title)
+    axes.set(xlabel=panel.x_label, ylabel=panel.y_label, title=plain(panel.title))
     for which in "x" * panel.log_x + "y" * panel.log_y:
         log_if_wide(axes, which, [v for series in panel.series for v in getattr(series, which)], 8)
     if panel.x_ticks:

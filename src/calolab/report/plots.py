@@ -49,6 +49,14 @@ def readout_plots(view: ReadoutView) -> Iterator[Plot]:
             partial(curves.distributions, ranked, view.shape),
         )
         yield from _ecal_plot("", "", entries)
+    if any(entry.breakdown for entry in entries):
+        yield Plot(
+            "breakdown",
+            "By kind of shower",
+            "All judged energies together, in equally full slices. The width is that of the error "
+            "over √E within a slice; a bias that changes between slices adds to the overall width.",
+            partial(curves.breakdown, entries),
+        )
     for entry, _, _, diagnostic, _ in view.outcomes:
         name = f"method.{entry.name}.{'+'.join(entry.channels)}"
         if diagnostic:
@@ -75,13 +83,14 @@ def readout_plots(view: ReadoutView) -> Iterator[Plot]:
         "Each channel's total against energy, with the line through the origin.",
         partial(response.calibration_lines, view),
     )
-    yield Plot(
-        "electrons",
-        "Electron resolution and e/π",
-        "Left: each channel's sum for electrons, with the HCAL's energy if there is one. "
-        "Right: the signal per MeV of electrons over that of the beam.",
-        partial(response.electrons, view),
-    )
+    if view.electrons is not None:
+        yield Plot(
+            "electrons",
+            "Electron resolution and e/π",
+            "Left: each channel's sum for electrons, with the HCAL's energy if there is one. "
+            "Right: the signal per MeV of electrons over that of the beam.",
+            partial(response.electrons, view),
+        )
     yield Plot(
         "profiles",
         "Shower profiles",

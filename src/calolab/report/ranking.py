@@ -135,7 +135,7 @@ def without_hcal(entries: Sequence[Entry]) -> Table:
 def constants(values: dict[str, Value]) -> Table:
     rows = []
     for name, value in values.items():
-        kind, _, symbol = name.partition("_")
+        kind, _, symbol = name.partition("@")[0].partition("_")
         channel = next((c for c, own in SYMBOLS.items() if own == symbol), symbol)
         rows.append([name, (_CONSTANTS.get(name) or _CONSTANTS[kind]).format(channel), str(value)])
     return Table(["constant", "meaning", "value"], rows, text_columns=2)

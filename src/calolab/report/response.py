@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from calolab.diagnostics import Panel, Series
-from calolab.events import FACES, Sample
+from calolab.events import Sample, leakage
 from calolab.report import panels
 from calolab.report.curves import draw_resolution
 from calolab.report.style import grid
@@ -15,7 +15,7 @@ from calolab.units import GEV
 
 def calibration_lines(view: ReadoutView) -> Figure:
     drawn = []
-    for title, sample in (("electrons", view.electrons), ("beam", view.train)):
+    for title, sample in reversed(view.beside_electrons(view.train).items()):
         for channel in sample.measured.signals.channels:
             energy, signal = sample.target, sample.measured.values[channel]
             slope, ends = through_origin(energy, signal), np.array([0, energy.max()])
@@ -30,7 +30,7 @@ def calibration_lines(view: ReadoutView) -> Figure:
                     series=[line],
                 )
             )
-    if ratio := view.constants.get("ratio_c"):
+    if view.electrons is not None and (ratio := view.constants.get("ratio_c")):
         deposit, light = (view.electrons.truth[name] for name in ("deposited", "cherenkov"))
         deposit, light = deposit[deposit > 0], light[deposit > 0]
         slope, ends = through_origin(deposit, light), np.array([0, deposit.max()])
@@ -75,6 +75,7 @@ def electrons(view: ReadoutView) -> Figure:
     left.set_title("electrons")
     left.legend()
     test, series = view.test, []
+    assert view.electrons is not None
     for channel in test.measured.signals.channels:
         per_mev = through_origin(view.electrons.target, view.electrons.measured.values[channel])
         signal = test.measured.values[channel]
@@ -90,23 +91,18 @@ def electrons(view: ReadoutView) -> Figure:
 def containment(sample: Sample) -> Figure:
     """What leaves through each face, and how the total varies between events."""
     truth = sample.truth
-    leaks = {
-        "front": truth["leak_front"],
-        "sides": np.sum([truth[f"leak_{face}"] for face in FACES[:4]], axis=0),
-        "back": truth["leak_back"],
-    }
-    total, available = np.sum(list(leaks.values()), axis=0), truth["available"]
+    leaks, available = leakage(truth), truth["available"]
     series = [
         _ratio_in_bins(
             f"{face}: {leak.sum() / available.sum():.1%}", truth["energy"], 100 * leak, available
         )
-        for face, leak in (leaks | {"all": total}).items()
+        for face, leak in leaks.items()
     ]
     figure, (left, right) = grid(2, height=4.4)
     panel = Panel(x_label="true energy [GeV]", y_label="mean leakage [%]", series=series)
     panels.draw_panel(left, panel)
     left.set_ylim(bottom=0)
-    contained = np.clip(100 * (1 - total / available), 0, 100)
+    contained = np.clip(100 * (1 - leaks["all"] / available), 0, 100)
     right.hist(contained, 50, range=(0, 100), histtype="step", log=True, lw=1.4)
     right.set(xlabel="energy that stays inside [%]", ylabel="events")
     return figure

@@ -17,7 +17,14 @@ from calolab.report.style import plain
 from calolab.report.views import ScanPoint
 from calolab.resolution import Entry, Value
 
-_UNITS = (units.ENERGY, units.LENGTH, units.DENSITY, units.PER_ENERGY, units.LENGTH_PER_ENERGY)
+_UNITS = (
+    units.ENERGY,
+    units.LENGTH,
+    units.TIME,
+    units.DENSITY,
+    units.PER_ENERGY,
+    units.LENGTH_PER_ENERGY,
+)
 _MOST_CONSTANTS = 6
 
 

@@ -16,6 +16,7 @@ from calolab.units import GEV
 
 _PROFILE_EVENTS = 2000
 _DISPLAY_EVENTS = 100
+_BEAM_LINE = ("x", "y", "direction_x", "direction_y", "direction_z")
 
 
 def _first_hits(sample: Sample, events: int) -> Iterator[tuple[slice, Hits]]:
@@ -34,17 +35,16 @@ def profiles(view: ReadoutView) -> Figure:
     reach = np.hypot(*(layout.pitches * layout.shapes)[:, :2].max(axis=0))
     radii = np.linspace(0, reach, 2001)
     along, across = [], []
-    for label, sample in (("beam", view.test), ("electrons", view.electrons)):
+    for label, sample in view.beside_electrons(view.test).items():
         by_depth, by_radius = np.zeros(len(depths)), np.zeros(len(radii) - 1)
         for events, hits in _first_hits(sample, _PROFILE_EVENTS):
-            truth = {name: values[events] for name, values in sample.truth.items()}
-            *position, z = hits.positions
-            x, y = (
-                value
-                - truth[axis][hits.event]
-                - z * (truth[f"direction_{axis}"] / truth["direction_z"])[hits.event]
-                for axis, value in zip("xy", position, strict=True)
-            )
+            x, y, z = hits.positions
+            if "direction_z" in sample.truth:  # imported showers' axis is at the origin
+                truth = {name: sample.truth[name][events][hits.event] for name in _BEAM_LINE}
+                x, y = (
+                    v - truth[a] - z * truth[f"direction_{a}"] / truth["direction_z"]
+                    for a, v in (("x", x), ("y", y))
+                )
             by_depth += np.bincount(np.searchsorted(between, z), hits.energy, len(depths))
             by_radius += np.histogram(np.hypot(x, y), 2000, (0, reach), weights=hits.energy)[0]
         if total := by_depth.sum():
@@ -95,7 +95,9 @@ def events(sample: Sample) -> Figure:
             axes.add_collection(cells)
             axes.set(xlim=(low[view[0]], high[view[0]]), ylim=(low[view[1]], high[view[1]]))
             axes.set(xlabel=f"{'xyz'[view[0]]} [mm]", ylabel=f"{'xyz'[view[1]]} [mm]")
-        true, fraction = sample.truth["energy"][number] / GEV, sample.truth["em_fraction"][number]
-        all_axes[column].set_title(f"event {number}: {true:.3g} GeV, {fraction:.0%} EM")
-    figure.colorbar(cells, ax=all_axes, label="energy on the electron scale [MeV]", aspect=35)
+        title = f"event {number}: {sample.truth['energy'][number] / GEV:.3g} GeV"
+        if "em_fraction" in sample.truth:
+            title += f", {sample.truth['em_fraction'][number]:.0%} EM"
+        all_axes[column].set_title(title)
+    figure.colorbar(cells, ax=all_axes, label="hit energy [MeV]", aspect=35)
     return figure

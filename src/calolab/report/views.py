@@ -29,13 +29,18 @@ class ReadoutView(NamedTuple):
     electron_resolution: list[Entry]
     train: Sample
     test: Sample
-    electrons: Sample
+    electrons: Sample | None
     spectra: Diagnostic | None
     shape: Shape
 
     @property
     def entries(self) -> list[Entry]:
         return [outcome.entry for outcome in self.outcomes]
+
+    def beside_electrons(self, beam: Sample) -> dict[str, Sample]:
+        return {"beam": beam} | (
+            {"electrons": self.electrons} if self.electrons is not None else {}
+        )
 
 
 class ScanPoint(NamedTuple):

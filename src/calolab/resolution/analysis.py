@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from calolab.errors import InputError
 from calolab.resolution.bins import Bin, make_bins
 from calolab.resolution.curves import fit_curve
 from calolab.resolution.estimators import FEWEST_EVENTS, centre_and_width, estimate, quantiles
@@ -62,6 +63,8 @@ def analyse(
             for b, slope in zip(bins, to_slopes @ centres, strict=True)
         ]
         points, plain, linearised = _measure(bins, samples, energy, to_slopes, analysis)
+        if analysis.beam_spread:
+            notes.append(f"A beam spread of {analysis.beam_spread:.2%} is taken off in quadrature.")
         if len(bins) == 1:
             notes.append("One energy shows no slope: the response is taken to be proportional.")
         if linearised is None:
@@ -148,6 +151,8 @@ def _measure(
     response = Replicated(centres / energy, deviations[:, 0] / energy[:, None])
     width = Replicated(widths / energy, deviations[:, 1] / energy[:, None])
     slope = Replicated(to_slopes @ centres, to_slopes @ deviations[:, 0])
+    if analysis.beam_spread:
+        width = _without_spread(width, analysis.beam_spread * slope.values, energy)
     plain = width.over(response) if analysis.relative_to == "reconstructed" else width
     rises = np.all(slope.values > _SLOPE_SIGNIFICANCE * slope.errors)
     linearised = width.over(slope) if rises else None
@@ -171,6 +176,15 @@ def _measure(
             )
         )
     return points, plain, linearised
+
+
+def _without_spread(width: Replicated, spread: np.ndarray, energy: np.ndarray) -> Replicated:
+    if (nothing_left := width.values <= spread).any():
+        raise InputError(
+            f"at {energy[nothing_left][0]:.3g} GeV the beam_spread is more than the whole width"
+        )
+    values = np.sqrt(width.values**2 - spread**2)
+    return Replicated(values, width.deviations * (width.values / values)[:, None])
 
 
 def _deviation(points: list[Point], fit: Curve | None, analysis: Analysis) -> Value | None:

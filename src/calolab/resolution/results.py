@@ -7,7 +7,10 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from calolab.resolution.settings import TERMS
 
-_SHORT = {"energy": "energy", "scintillation": "scint", "cherenkov": "cher", "charged": "charged"}
+_SHORT = {
+    "scintillation": "scint",
+    "cherenkov": "cher",
+}
 
 
 class Result(BaseModel):
@@ -152,6 +155,15 @@ class Coverage(Result):
     two_sigma: Value
 
 
+class Slice(Result):
+    """Events with similar values of some quantity. `width` is that of (E_rec - E) / sqrt(E)."""
+
+    median: float
+    events: int
+    bias: Value
+    width: Value
+
+
 class Entry(Resolution):
     """The resolution of one method on one readout. `name` is the study's own for the method."""
 
@@ -168,10 +180,13 @@ class Entry(Resolution):
     converged: bool = True
     behind_best: Value | None = None
     coverage: list[Coverage] | None = None
+    breakdown: dict[str, list[Slice]] = {}
 
     @property
     def label(self) -> str:
-        channels = self.channels if len(self.channels) < 2 else [_SHORT[c] for c in self.channels]
+        channels = (
+            self.channels if len(self.channels) < 2 else [_SHORT.get(c, c) for c in self.channels]
+        )
         return f"{self.name} ({'+'.join(channels)})" if channels else self.name
 
     @property

@@ -32,6 +32,7 @@ class Analysis(Settings):
     bin_width: Annotated[Energy, Field(gt=0)] | None = None
     reference_energies: tuple[Energy, ...] = ()
     deviation_range: tuple[Energy, Energy] | None = None
+    beam_spread: Annotated[float, Field(ge=0, le=0.5)] = 0.0
     shape: Shape = "gaussian"
 
     @model_validator(mode="after")

@@ -1,69 +1,90 @@
-"""Events as Awkward Arrays, out and in."""
+"""Events as Awkward Arrays, out and in; and hits at positions as what a model takes."""
 
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from calolab.errors import InputError
-from calolab.events import Batch, Hits, Measured, Signals, join, under_prefix
+from calolab.events import Batch, Columns, Frame, Measured, Sample, Signals, join, under_prefix
+from calolab.readout import Binner, Readout
+from calolab.streams import Streams
 
 if TYPE_CHECKING:
     import awkward as ak
 
 _BATCH_EVENTS = 256
+_CENTRED, _MOST_OUTSIDE = 0.02, 0.05
 
 
-def to_awkward(batches: list[Batch], signals: Signals) -> "ak.Array":
+def to_awkward(batches: list[Batch]) -> "ak.Array":
     import awkward as ak
 
-    def fields(batch: Batch) -> dict[str, np.ndarray]:
-        hits = Hits(signals, batch.events["rows"], batch.rows)
-        derived = zip(("energy", "x", "y", "z"), (hits.energy, *hits.positions), strict=True)
-        # A channel called "energy" keeps its name, and so its own values.
-        return {name: values.astype(np.float32) for name, values in derived} | batch.rows
-
-    events = join(batch.events for batch in batches)
+    events, rows = (join(parts) for parts in zip(*batches, strict=True))
     record = {
         "number": events["number"],
         "truth": ak.zip(under_prefix("truth", events)),
-        "hits": ak.unflatten(ak.zip(join(map(fields, batches))), events["rows"]),
+        "hits": ak.unflatten(ak.zip(rows), events["rows"]),
     }
     hcal = {"hcal": events["measured.hcal"]} if "measured.hcal" in events else {}
     return ak.zip(record | hcal, depth_limit=1)
 
 
-def measured_from(events: "ak.Array", signals: Signals) -> Measured:
-    """Events with `hits` (x, y, z and the channels of `signals`) and perhaps an `hcal`."""
+def measured_from(events: "ak.Array", signals: Signals, readout: Readout) -> Measured:
+    """Events with `hits` (x, y, z and the columns of `signals`) and perhaps an `hcal`."""
     import awkward as ak
 
-    names = ("x", "y", "z", *signals.channels)
-    fields = events["hits"].fields if "hits" in getattr(events, "fields", ()) else []
-    if missing := [name for name in names if name not in fields]:
-        raise InputError(f"the model needs hits with {', '.join(missing)}, which these events lack")
+    names = ("x", "y", "z", *signals.columns)
+    require_fields(names, events["hits"].fields if "hits" in getattr(events, "fields", ()) else [])
     if not len(events):
         raise InputError("there are no events")
     batches = []
     for start in range(0, len(events), _BATCH_EVENTS):
         hits = events["hits"][start : start + _BATCH_EVENTS]
-        x, y, z, *channels = (ak.to_numpy(ak.flatten(hits[name])) for name in names)
-        if not all(np.isfinite(values).all() and (values >= 0).all() for values in channels):
-            raise InputError("signals must be finite and not negative")
-        columns = {"cell": signals.layout.cells_at(x, y, z)} | dict(
-            zip(names[3:], channels, strict=True)
-        )
-        batch = Hits(signals, ak.to_numpy(ak.num(hits)), columns)
-        if (off := np.flatnonzero(columns["cell"] < 0)).size:
-            place = ", ".join(f"{values[off[0]]:g}" for values in (x, y, z))
-            raise InputError(f"the model is for {signals.layout}, and none is centred on ({place})")
-        keys = batch.event * signals.layout.first_cells[-1] + columns["cell"]
-        order = np.argsort(keys, kind="stable")
-        if not np.diff(keys[order]).all():
-            raise InputError("an event has two hits in one cell; add them up first")
-        batches.append(Hits(signals, batch.counts, {n: v[order] for n, v in columns.items()}))
-    values = join(batch.summary() for batch in batches)
+        rows = {name: ak.to_numpy(ak.flatten(hits[name])) for name in names}
+        if not all(np.isfinite(values).all() for values in rows.values()):
+            raise InputError("the hits' signals and positions must be finite")
+        batches.append(Batch({"rows": ak.to_numpy(ak.num(hits))}, rows))
+    given = signals if signals.frame else _as_given(events, signals)
+    measured = sample_from(
+        lambda: batches, given, readout.model_copy(update={"hcal": None})
+    ).measured
     if "hcal" in events.fields:
-        values["hcal"] = ak.to_numpy(events["hcal"]).astype(float)
-    return Measured(_as_given(events, signals), values, lambda: batches)
+        measured.values["hcal"] = ak.to_numpy(events["hcal"]).astype(float)
+    return measured
+
+
+def require_fields(needed: Iterable[str], fields: Iterable[str]) -> None:
+    if missing := [name for name in needed if name not in fields]:
+        raise InputError(f"the model needs hits with {', '.join(missing)}, which these events lack")
+
+
+def sample_from(
+    points: Callable[[], Iterable[Batch]], signals: Signals, readout: Readout
+) -> Sample:
+    """Hits with positions, in the cells of a model's `signals`, which they have to suit."""
+    binner = Binner(readout, signals)
+
+    def batches() -> Iterator[Batch]:
+        return (binner.read(batch, Streams(0, "")) for batch in points())
+
+    for batch in points():
+        _require_in_cells(batch.rows, signals)
+    return Sample.of(signals, join(batch.events for batch in batches()), batches)
+
+
+def _require_in_cells(rows: Columns, signals: Signals) -> None:
+    """Where cells were found from hits, a few other hits may lie beyond the outermost."""
+    frame = signals.frame or Frame()
+    off = signals.layout.nearest(*frame.turn(rows))[1]
+    wrong = np.abs(off - np.rint(off)) > _CENTRED if frame.exact else np.zeros(len(off), bool)
+    if (outside := off > 0.501).sum() > (
+        0 if signals.frame is None else _MOST_OUTSIDE * len(off) + 1
+    ):
+        wrong |= outside
+    if wrong.any():
+        place = ", ".join(f"{rows[axis][wrong.argmax()]:g}" for axis in "xyz")
+        raise InputError(f"the model is for {signals.layout}, and none is centred on ({place})")
 
 
 def _as_given(events: "ak.Array", signals: Signals) -> Signals:
@@ -77,4 +98,4 @@ def _as_given(events: "ak.Array", signals: Signals) -> Signals:
             scale = float(values.sum(dtype=float) / energy.sum(dtype=float))
             if np.allclose(values, scale * energy, rtol=1e-4):
                 scales[name] = scale
-    return Signals(signals.layout, scales)
+    return signals._replace(scales=scales)

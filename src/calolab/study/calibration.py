@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from calolab.diagnostics import Diagnostic, Panel, Series
-from calolab.events import FACES, Sample
+from calolab.events import Sample, leakage
 from calolab.events.record import SYMBOLS
-from calolab.readout import optics
+from calolab.readout import Digitiser
 from calolab.resolution import (
     Analysis,
     Entry,
@@ -19,6 +19,7 @@ from calolab.resolution import (
 )
 from calolab.study.hits import ReadOut
 from calolab.study.methods import Judge
+from calolab.study.scales import Scale
 from calolab.units import GEV
 
 _EVENTS_PER_BIN, _MOST_BINS = 60, 10
@@ -27,46 +28,52 @@ _NM = 1e-6
 
 def constants(judge: Judge, entries: Sequence[Entry]) -> dict[str, Value]:
     """Per channel: the expected `yield`, and the read-out signal of electrons (e) and beam (c)."""
-    study, response = judge.case.study, judge.hits.digitiser.response
-    electrons, test = (
-        judge.samples[n] for n in (response.readout.calibration_sample, study.judge_on)
-    )
+    study, reader = judge.case.study, judge.hits.reader
+    test = judge.samples[study.judge_on]
     beam = test if judge.case.fitted_in else judge.samples[study.fit_on].within(study.judged_range)
-    table = {}
-    for channel, expected in judge.hits.scale.items():
-        table[f"yield_{SYMBOLS[channel]}"] = expected
-        for letter, sample in (("e", electrons), ("c", beam)):
+    samples = {"c": beam}
+    table: dict[str, Value] = {}
+    if isinstance(reader, Digitiser):
+        samples = {"e": judge.samples[reader.readout.calibration_sample]} | samples
+        table = _made_light(reader, judge.hits.scales, samples["e"])
+    for channel in reader.signals.channels:
+        for letter, sample in samples.items():
             slope = through_origin(sample.target, sample.measured.values[channel])
             table[f"{letter}_{SYMBOLS[channel]}"] = slope
-    if response.readout.calibrate_to == "deposit" and "cherenkov" in electrons.truth:
-        photons, deposited = electrons.truth["cherenkov"], electrons.truth["deposited"]
-        table["ratio_c"] = mean_of(photons[deposited > 0] / deposited[deposited > 0])
-    if response.readout.detection:
-        first = optics(response.detector, response.readout, response.cache)[0]
-        for light in (light for light in first.spectra if light in response.readout.channels):
-            table[f"collected_{SYMBOLS[light]}"] = Value(value=first.collected(light), error=0)
-            table[f"detected_{SYMBOLS[light]}"] = Value(value=first.detected(light), error=0)
     slopes = [entry.constants["k"] for entry in entries if entry.method == "dual"]
     table |= {"k": slopes[0]} if slopes and not judge.case.fitted_in else {}
-    for name, faces in (
-        ("sides", FACES[:4]),
-        ("front", ["front"]),
-        ("back", ["back"]),
-        ("all", FACES),
-    ):
-        leak = np.sum([test.truth[f"leak_{face}"] for face in faces], axis=0)
+    for name, leak in leakage(test.truth).items():
         table[f"leak_{name}"] = ratio_of_sums(leak, test.truth["available"])
+    return table
+
+
+def _made_light(reader: Digitiser, scales: dict[str, Scale], electrons: Sample) -> dict[str, Value]:
+    table: dict[str, Value] = {}
+    for response in (chain.response for chain in reader.chains):
+        readout, section = response.readout, response.section
+        own = {f"yield_{SYMBOLS[channel]}": value for channel, value in scales[section].items()}
+        if not section and readout.calibrate_to == "deposit" and "cherenkov" in electrons.truth:
+            photons, deposited = electrons.truth["cherenkov"], electrons.truth["deposited"]
+            own["ratio_c"] = mean_of(photons[deposited > 0] / deposited[deposited > 0])
+        for light in response.optics[0].spectra if readout.detection else ():
+            if light in readout.channels:
+                first = response.optics[0]
+                own[f"collected_{SYMBOLS[light]}"] = Value(value=first.collected(light), error=0)
+                own[f"detected_{SYMBOLS[light]}"] = Value(value=first.detected(light), error=0)
+        table |= {f"{name}@{section}" if section else name: value for name, value in own.items()}
     return table
 
 
 def photon_spectra(hits: ReadOut) -> Diagnostic | None:
     """The light of the first active layer's material, if its spectrum is known."""
-    response = hits.digitiser.response
-    first = optics(response.detector, response.readout, response.cache)[0]
+    if not isinstance(hits.reader, Digitiser):
+        return None
+    response = hits.reader.chains[0].response
+    first, scale = response.optics[0], hits.scales[response.section]
     nm, panels = first.wavelengths / _NM, []
     for light, spectrum in first.spectra.items():
-        if light in hits.scale and first.detected(light):
-            made = spectrum * hits.scale[light].value / first.detected(light) / (nm[1] - nm[0])
+        if light in scale and first.detected(light):
+            made = spectrum * scale[light].value / first.detected(light) / (nm[1] - nm[0])
             fates = {"made": made}
             if response.readout.detection:
                 fates["collected"] = made * first.collection

@@ -12,12 +12,11 @@ from safetensors.numpy import load_file, save_file
 
 from calolab.events import Batch, Columns, Sample, Shard, join, with_prefix
 from calolab.files import atomic
-from calolab.readout import DEPOSIT_COLUMNS, Digitiser, Totals, read_totals
-from calolab.resolution import Value
+from calolab.readout import Binner, Digitiser, Totals, read_totals
 from calolab.streams import Streams
 from calolab.study.executor import Executor
 from calolab.study.progress import Advance
-from calolab.study.scales import calibrate
+from calolab.study.scales import Scale, calibrate
 from calolab.study.schema import Study
 from calolab.study.showers import Shards, key_of
 from calolab.study.workspace import Workspace
@@ -32,7 +31,7 @@ class Keep(IntEnum):
 
 
 class Request(NamedTuple):
-    """`deposits` must include the readout's calibration sample."""
+    """`deposits` must include the readout's electrons, or for imported hits the training sample."""
 
     study: Study
     readout: str
@@ -44,7 +43,7 @@ class Request(NamedTuple):
 class _Product:
     """One readout of one sample."""
 
-    digitiser: Digitiser = field(compare=False)
+    reader: Digitiser | Binner = field(compare=False)
     deposits: Shards
     streams: Streams
     folder: Path
@@ -70,13 +69,13 @@ class _Product:
             return Sample.read(tuple(map(self.hits_of, self.deposits)))
 
         def digitise(shard: Shard) -> list[Batch]:
-            return [self.digitiser.read(b, self.streams) for b in shard.batches(DEPOSIT_COLUMNS)]
+            return [self.reader.read(b, self.streams) for b in shard.batches()]
 
         def batches() -> Iterator[Batch]:
             return (batch for part in executor.stream(digitise, self.deposits) for batch in part)
 
         events = _truth(self.deposits) | load_file(self.values_path)
-        return Sample.of(self.digitiser.signals, events, batches)
+        return Sample.of(self.reader.signals, events, batches)
 
 
 @lru_cache(8)
@@ -88,8 +87,8 @@ def _truth(deposits: Shards) -> Columns:
 class ReadOut:
     """One readout's electron scale, and its samples with the keys of their hits and showers."""
 
-    digitiser: Digitiser
-    scale: dict[str, Value]
+    reader: Digitiser | Binner
+    scales: dict[str, Scale]
     products: dict[str, _Product]
     executor: Executor
 
@@ -107,29 +106,24 @@ class ReadOut:
 def read_out(
     requests: Sequence[Request], workspace: Workspace, executor: Executor
 ) -> list[ReadOut]:
-    readouts = [request.study.readouts[request.readout] for request in requests]
-    wanted = [
-        (request.study, readout, request.deposits[readout.calibration_sample])
-        for request, readout in zip(requests, readouts, strict=True)
-    ]
+    wanted = [(one.study, one.study.readouts[one.readout], one.deposits) for one in requests]
     outcomes = []
-    for request, (digitiser, scale, key) in zip(
+    for request, (reader, scales, key) in zip(
         requests, calibrate(wanted, workspace, executor), strict=True
     ):
-        keep = max(
-            request.keep, Keep.TOTALS if digitiser.response.readout.is_additive else Keep.SHAPES
-        )
+        is_additive = isinstance(reader, Digitiser) and reader.readout.is_additive
+        keep = max(request.keep, Keep.TOTALS if is_additive else Keep.SHAPES)
         products = {
             name: _Product(
-                digitiser,
+                reader,
                 shards,
-                request.study.source(name).streams,
-                workspace.stage("hits", key, shards[0].folder.name),
+                request.study.streams(name),
+                workspace.stage("hits", key, shards[0].folder.name, request.study.seed),
                 keep,
             )
             for name, shards in request.deposits.items()
         }
-        outcomes.append(ReadOut(digitiser, scale, products, executor))
+        outcomes.append(ReadOut(reader, scales, products, executor))
     missing: dict[Shards, list[_Product]] = {}
     for product in dict.fromkeys(p for outcome in outcomes for p in outcome.products.values()):
         if not product.exists:
@@ -146,11 +140,12 @@ def _make(deposits: Shards, products: list[_Product], executor: Executor, advanc
     stored = [product for product in products if product.keep == Keep.HITS]
     unstored = [p for p in products if p.folder not in {other.folder for other in stored}]
     shaped, summed = ([p for p in unstored if p.keep == k] for k in (Keep.SHAPES, Keep.TOTALS))
-    totals, streams = Totals([p.digitiser.response for p in summed]), products[0].streams
+    chains = [p.reader.chains[0] for p in summed if isinstance(p.reader, Digitiser)]
+    totals, streams = Totals([chain.response for chain in chains]), products[0].streams
 
     def values(batch: Batch) -> list[Columns]:
-        read = (product.digitiser.read(batch, streams).events for product in shaped)
-        sums = read_totals([p.digitiser for p in summed], totals.of(batch), batch, streams)
+        read = (product.reader.read(batch, streams).events for product in shaped)
+        sums = read_totals(chains, totals.of(batch), batch, streams)
         return [
             *(
                 {name: v for name, v in events.items() if name not in batch.events}
@@ -162,14 +157,14 @@ def _make(deposits: Shards, products: list[_Product], executor: Executor, advanc
     def read_shard(shard: Shard) -> list[Columns]:
         with ExitStack() as files:
             writers = [
-                (p.digitiser, files.enter_context(hits.writer(p.digitiser.signals.to_json())))
+                (p.reader, files.enter_context(hits.writer(p.reader.signals.to_json())))
                 for p in stored
                 if not (hits := p.hits_of(shard)).exists
             ]
             whole, parts = replace(shard, limit=shard.stop), []
-            for batch in whole.batches(DEPOSIT_COLUMNS) if writers or unstored else ():
-                for digitiser, add in writers:
-                    add(digitiser.read(batch, streams))
+            for batch in whole.batches() if writers or unstored else ():
+                for reader, add in writers:
+                    add(reader.read(batch, streams))
                 parts.append(values(batch))
         advance(len(shard))
         return [join(own) for own in zip(*parts, strict=True)]

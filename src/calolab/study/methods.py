@@ -8,11 +8,11 @@ import numpy as np
 from safetensors.numpy import load_file, save_file
 
 from calolab.errors import InputError
-from calolab.events import Sample
+from calolab.events import Sample, leakage
 from calolab.files import atomic
 from calolab.reco import Model, Task
 from calolab.report.views import Outcome
-from calolab.resolution import Entry, analyse, coverage
+from calolab.resolution import Analysis, Entry, Resolution, Slice, analyse, break_down, coverage
 from calolab.study.executor import Executor
 from calolab.study.hits import ReadOut
 from calolab.study.plan import Case
@@ -50,11 +50,13 @@ class Judge:
             # A scan's hundreds of quick fits would bury the progress of the long ones.
             shown = self.executor.progress and (job.method.learns or not self.case.scan)
             track = Executor(progress=shown).track
-            task = Task(self.samples[name], calibration, folder, track, self.hits.digitiser.yields)
+            task = Task(self.samples[name], calibration, folder, track, self.hits.reader.yields)
             provenance = {
                 "readout": job.readout,
                 "sample": name,
                 "showers": self.hits.showers(name),
+                "threshold": (readout := self.hits.reader.readout).threshold,
+                "hcal": readout.hcal and readout.hcal.model_dump(),
             }
             try:
                 Model.train(job.method, job.channels, task, provenance).save(path)
@@ -88,6 +90,9 @@ class Judge:
             scan=case.point,
             trained_on=model.provenance["events"],
             constants=model.fit.constants,
+            breakdown={}
+            if case.scan
+            else _breakdown(test, energy, resolution, case.study.analysis),
             converged=model.fit.converged,
             coverage=None if sigma is None else coverage(true, energy, sigma, resolution.points),
         )
@@ -102,6 +107,26 @@ class Judge:
             return None
         test = self.samples[study.judge_on]
         return hcal.stochastic, hcal.constant, (test.target + test.measured.hcal) / GEV
+
+
+def _breakdown(
+    test: Sample, energy: np.ndarray, resolution: Resolution, analysis: Analysis
+) -> dict[str, list[Slice]]:
+    if not (resolution.fit_range_gev and (leaks := leakage(truth := test.truth))):
+        return {}
+    true, (low, high) = test.beam_energy / GEV, resolution.fit_range_gev
+    lost = leaks["all"] - (truth["virtual_detector"] if test.measured.has_hcal else 0)
+    quantities = {
+        "em_fraction": truth["em_fraction"],
+        "leakage": lost / truth["available"],
+        "shower_start": truth["interaction_z"],
+    }
+    judged = (true >= low) & (true <= high)
+    slices = {
+        n: break_down(true[judged], energy[judged], q[judged], analysis.estimator)
+        for n, q in quantities.items()
+    }
+    return {name: own for name, own in slices.items() if own}
 
 
 def _predict(model: Model, test: Sample) -> dict[str, np.ndarray]:

@@ -1,21 +1,25 @@
 """Models outside a study: train one on stored showers, apply it, export it."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from calolab.errors import InputError
+from calolab.events import Batch, Frame, Sample, beam_levels, join
 from calolab.files import require_new, write_json
+from calolab.readout import Readout, read_layout
+from calolab.readout.settings import Hcal
 from calolab.reco import METHODS, Model
-from calolab.study.arrays import measured_from
+from calolab.study.arrays import measured_from, require_fields, sample_from
 from calolab.study.executor import Executor
 from calolab.study.hits import Request, read_out
 from calolab.study.methods import Judge
 from calolab.study.plan import Case
 from calolab.study.schema import require_known
+from calolab.study.simulation import Simulation
 from calolab.study.stored import Stored
 
 if TYPE_CHECKING:
@@ -44,7 +48,7 @@ def train(
     workers: int | None = None,
     progress: bool = True,
 ) -> Model:
-    """Fit a method on the showers that `simulate` or `run` stored in `folder`.
+    """Fit a method on the showers that are stored in `folder`.
 
     `readout` defaults to the study's first, and `sample` to `train` if the folder has one.
     `settings` are the method's keys. An interrupted training goes on when it is called again.
@@ -59,12 +63,16 @@ def train(
     if chosen.needs_truth:
         raise InputError("a method that uses the true energy can run only within a study")
     job = study.jobs_of(method, chosen)[0]
-    if chosen.learns and study.source(stored.name).beam.energy.discrete:
-        log.warning("Trained on discrete energies, a model snaps to them: judge it on others.")
-    needed = {study.readouts[readout].calibration_sample, *job.calibration.values()}
+    energies = join(shard.events() for shard in stored.shards)["truth.energy"]
+    if np.isnan(energies).any():
+        raise InputError("training needs a beam_energy, and these events were imported without")
+    if chosen.learns and beam_levels(energies) is not None:
+        log.warning("Trained on discrete energies, a model may snap to them: judge it on others.")
+    needed = {*study.electron_samples(readout), *job.calibration.values()}
+    study = study.model_copy(update={"fit_on": stored.name})
     deposits = stored.with_calibration(sorted(needed), executor)
     (hits,) = read_out([Request(study, readout, deposits)], stored.workspace, executor)
-    case = Case(study.model_copy(update={"fit_on": stored.name}), readout, [job])
+    case = Case(study, readout, [job])
     return Judge(case, hits, stored.workspace, executor).model(job)
 
 
@@ -87,24 +95,59 @@ def predict(
     A folder is read with `readout`, by default the one that has the name of the model's.
     Hits whose channels or geometry differ from the model's are refused.
     """
-    model, true = model if isinstance(model, Model) else Model.load(model), None
-    if isinstance(events, str | Path):
-        stored, executor = Stored.open(events, sample), Executor(workers, progress)
-        readout = readout or model.provenance["readout"]
-        require_known("readout", readout, stored.study.readouts)
-        settings = stored.study.readouts[readout]
-        model.require_suits(
-            settings.layout(stored.study.detector), settings.channels, bool(settings.hcal)
+    model = model if isinstance(model, Model) else Model.load(model)
+    if not isinstance(events, str | Path):
+        return Predictions(
+            *model.predict(measured_from(events, model.signals, _readout_of(model))), None
         )
-        deposits = stored.with_calibration([settings.calibration_sample], executor)
-        (hits,) = read_out([Request(stored.study, readout, deposits)], stored.workspace, executor)
-        if hits.showers(stored.name) == model.provenance["showers"]:
-            log.warning("The model was trained on these events, so it will look better than it is.")
-        read = hits.samples()[stored.name]
-        measured, true = read.measured, read.beam_energy
+    stored = Stored.open(events, sample)
+    if stored.shards[0].folder.name == model.provenance["showers"]:
+        log.warning("The model was trained on these events, so it will look better than it is.")
+    if isinstance(stored.study, Simulation):
+        read = _read_out_for(model, stored, stored.study, readout, Executor(workers, progress))
     else:
-        measured = measured_from(events, model.signals)
-    return Predictions(*model.predict(measured), true)
+        read = _binned_for(model, stored)
+    return Predictions(
+        *model.predict(read.measured),
+        None if np.isnan(read.beam_energy).any() else read.beam_energy,
+    )
+
+
+def _readout_of(model: Model) -> Readout:
+    """What of the training's readout applies to hits from elsewhere."""
+    hcal, threshold = model.provenance.get("hcal"), model.provenance.get("threshold", 0.0)
+    return Readout().model_copy(update={"threshold": threshold, "hcal": hcal and Hcal(**hcal)})
+
+
+def _read_out_for(
+    model: Model, stored: Stored, study: Simulation, name: str | None, executor: Executor
+) -> Sample:
+    name = name or model.provenance["readout"]
+    require_known("readout", name, study.readouts)
+    readout = study.readouts[name]
+    model.require_suits(read_layout(study.detector, readout), readout.inputs, bool(readout.hcal))
+    deposits = stored.with_calibration(readout.calibration_samples, executor)
+    (hits,) = read_out([Request(study, name, deposits)], stored.workspace, executor)
+    return hits.samples()[stored.name]
+
+
+def _binned_for(model: Model, stored: Stored) -> Sample:
+    header, signals = stored.shards[0].header(), model.signals
+    require_fields(signals.inputs, header["channels"])
+    if signals.sections and len(signals.sections) != len(header["sections"]):
+        raise InputError(f"the model is for the sections {', '.join(signals.sections)}")
+    if model.has_hcal and "truth.virtual_detector" not in header["truth"]:
+        raise InputError(
+            "the model is for events with an HCAL; import its energy as virtual_detector"
+        )
+    own = Frame(header["axis"], tuple(header["origin"]))
+    if (frame := signals.frame or own).axis != own.axis:
+        raise InputError(f"the model is for a beam along {frame.axis}, not {own.axis}")
+
+    def points() -> Iterator[Batch]:
+        return (batch for shard in stored.shards for batch in shard.batches())
+
+    return sample_from(points, signals._replace(frame=frame), _readout_of(model))
 
 
 def export(model: Model | str | Path, out: str | Path, *, overwrite: bool = False) -> Path:

@@ -5,9 +5,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from calolab.errors import InputError
+from calolab.readout import read_layout
+from calolab.study.kinds import read_study
 from calolab.study.reading import read_table
 from calolab.study.scans import as_text
 from calolab.study.schema import Job, Study, require_known
+from calolab.study.simulation import Simulation
 
 
 @dataclass(frozen=True)
@@ -24,8 +27,8 @@ class Case:
     @property
     def samples(self) -> list[str]:
         study = self.study
-        names = {study.judge_on, study.readouts[self.readout].calibration_sample}
-        if self.fitted_in is None:
+        names = {study.judge_on, *study.electron_samples(self.readout)}
+        if self.fitted_in is None or not isinstance(study, Simulation):  # its cells come from these
             names |= {study.fit_on, *(n for job in self.jobs for n in job.calibration.values())}
         return [name for name in study.samples if name in names]
 
@@ -55,7 +58,7 @@ def plan(study: Study, table: dict[str, Any], scale: str, only: Iterable[str] | 
         for point in scan.points:
             labels = {key: as_text(value) for key, value in point.items()}
             try:
-                variant = Study.read(read_table(table | {"scans": {}}, scan.set | point))
+                variant = read_study(read_table(table | {"scans": {}}, scan.set | point))
                 jobs = [
                     job
                     for job in chosen(variant if scan.refit else study)
@@ -93,9 +96,15 @@ def _require_transferable(case: Case) -> None:
         raise InputError("a method's keys have no effect without a refit")
     require_known("readout", case.readout, case.study.readouts)
     ours, theirs = (one.study.readouts[case.readout] for one in (case, base))
-    if ours.layout(case.study.detector) != theirs.layout(base.study.detector):
+    cells = [
+        read_layout(one.study.detector, readout)
+        if isinstance(one.study, Simulation)
+        else readout.cell
+        for one, readout in ((case, ours), (base, theirs))
+    ]
+    if cells[0] != cells[1]:
         raise InputError("other cells need a refit")
-    if bool(ours.hcal) != bool(theirs.hcal) or not set(theirs.channels) <= set(ours.channels):
+    if bool(ours.hcal) != bool(theirs.hcal) or not set(theirs.inputs) <= set(ours.inputs):
         raise InputError("other channels need a refit")
     seen = {base.study.fit_on, *(n for job in case.jobs for n in job.calibration.values())}
     if case.study.judge_on in seen:
@@ -103,4 +112,4 @@ def _require_transferable(case: Case) -> None:
             f"the methods were fitted on '{case.study.judge_on}', so it cannot judge them"
         )
     for job in case.jobs:
-        case.study.require_unseen_energies(job.method, base.study.samples[base.study.fit_on])
+        case.study.require_unseen_energies(job.method, base.study)

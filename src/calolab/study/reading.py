@@ -34,7 +34,60 @@ def read_table(
     table = _with_ancestors(study, [])
     for key, value in (changes or {}).items():
         _assign(table, key, copy.deepcopy(value))
+    _locate(table, Path())
+    _survey(table.get("detector"))
     return table if seed is None else table | {"seed": seed}
+
+
+def read_mapping(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        raise InputError(f"{path}: no such file")
+    table = {"mapping": _read(path)}
+    _locate(table, path.parent)
+    return table["mapping"]
+
+
+def _locate(table: dict[str, Any], folder: Path) -> None:
+    """Make the paths in a study absolute, taking them to be relative to `folder`."""
+    samples = table.get("samples")
+    places = [(table.get("detector"), "gdml"), (table.get("mapping"), "binning"), (table, "files")]
+    places += [(own, "files") for own in (samples.values() if isinstance(samples, dict) else ())]
+
+    def located(name: Any) -> Any:
+        return (
+            str((folder / Path(name).expanduser()).absolute())
+            if isinstance(name, str | Path)
+            else name
+        )
+
+    for owner, key in places:
+        if isinstance(owner, dict) and key in owner:
+            given = owner[key]
+            owner[key] = (
+                [located(name) for name in given]
+                if isinstance(given, list | tuple)
+                else located(given)
+            )
+
+
+def _survey(detector: Any) -> None:
+    """Add what Geant4 finds in the detector's GDML file, if it has one."""
+    if not (isinstance(detector, dict) and isinstance(detector.get("gdml"), str)):
+        return
+    from calolab.detector import Section
+    from calolab.transport import require_geant4
+    from calolab.transport.survey import survey
+
+    if not (isinstance(sections := detector.get("sections"), dict) and sections):
+        raise InputError(
+            'detector.gdml: name what is read out, as in sections.ecal.volumes = ["Crystal"]'
+        )
+    volumes = {
+        n: Section.read(own, f"detector.sections.{n}").volumes for n, own in sections.items()
+    }
+    detector["survey"] = survey(require_geant4(""), Path(detector["gdml"]), volumes).model_dump(
+        mode="json"
+    )
 
 
 def parse_changes(assignments: Iterable[str]) -> dict[str, Any]:
@@ -72,6 +125,7 @@ def _with_ancestors(study: StudySource, descendants: list[Path]) -> dict[str, An
     if path.resolve() in descendants:
         raise InputError(f"{path} extends itself")
     table = copy.deepcopy(dict(study)) if isinstance(study, Mapping) else _read(path)
+    _locate(table, path.parent)
     if (name := table.pop("extends", None)) is None:
         return table
     if not isinstance(name, str):

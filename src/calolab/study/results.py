@@ -1,16 +1,14 @@
 """What a run returns, and writes as results.json and results.csv."""
 
-import csv
 from pathlib import Path
 from typing import Any, Self
 
 from pydantic import Field
 
-from calolab.files import atomic
 from calolab.report.ranking import ranking_text
 from calolab.report.scan_tables import scan_texts
 from calolab.report.views import ReadoutView, ScanPoint
-from calolab.resolution import Entry, Point, Result, Value
+from calolab.resolution import Entry, Result, Value
 
 FORMAT_VERSION = 1
 
@@ -64,20 +62,3 @@ class Results(Result):
         return "\n\n".join([ranking_text(plain), *scan_texts(self.results)])
 
     __repr__ = __str__
-
-    def write_csv(self, path: Path) -> None:
-        """A row for each point of each entry."""
-        labels = ("readout", "method", "name", "uses_truth", "sample", "estimator", "scan_name")
-        numbers = [name for name in Point.model_fields if name != "bin_gev"]
-        with atomic(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
-            table = csv.writer(file)
-            table.writerow([*labels, "scan", "channels", "bin_low_gev", "bin_high_gev", *numbers])
-            for entry in self.results:
-                scan = "; ".join(f"{key} = {value}" for key, value in entry.scan.items())
-                head = [
-                    *(getattr(entry, label) for label in labels),
-                    scan,
-                    "+".join(entry.channels),
-                ]
-                for point in entry.points:
-                    table.writerow([*head, *point.bin_gev, *(getattr(point, n) for n in numbers)])

@@ -10,18 +10,22 @@ from typing import Any, get_args
 from calolab.errors import InputError
 from calolab.files import write_json
 from calolab.reco import Scale
+from calolab.report import publishing
 from calolab.report.views import ReadoutView, ScanPoint
 from calolab.resolution import against_best
 from calolab.study import calibration
 from calolab.study.executor import Executor
 from calolab.study.hits import Keep, ReadOut, Request, read_out
+from calolab.study.kinds import read_study
+from calolab.study.measurement import Measurement
 from calolab.study.methods import Judge
 from calolab.study.plan import Case, plan
 from calolab.study.reading import StudySource, name_of, read_table
 from calolab.study.results import Results
-from calolab.study.schema import Study, require_known
-from calolab.study.showers import Shards, geant4_version, simulate_samples
-from calolab.study.stored import record_samples
+from calolab.study.schema import require_known
+from calolab.study.showers import Shards, geant4_version, key_of, simulate_samples
+from calolab.study.simulation import Simulation
+from calolab.study.splitting import file_samples
 from calolab.study.workspace import Workspace, fingerprint
 
 _LIBRARIES = ("calolab", "numpy", "scipy", "numba", "pyarrow", "torch", "matplotlib")
@@ -47,39 +51,56 @@ def run(
     folder `stages` that several studies may share.
     """
     table = read_table(study, changes, seed)
-    settings = Study.read(table)
+    settings = read_study(table)
     require_known("scale", scale, get_args(Scale))
     cases = plan(settings, table, scale, only)
-    counts = [{name: case.study.events(name, scale) for name in case.samples} for case in cases]
+    for case in cases:
+        _counts(case, scale)
     executor = Executor(workers, progress)
     workspace = Workspace(out or Path("calolab-out", name_of(study)))
     workspace.claim(stages)
 
-    deposits = [
-        simulate_samples(case.study, own, workspace, executor)
-        for case, own in zip(cases, counts, strict=True)
-    ]
+    deposits = [_showers(case, scale, workspace, executor) for case in cases]
     main = {
         n: s for c, own in zip(cases, deposits, strict=True) if not c.scan for n, s in own.items()
     }
-    record_samples(workspace, table, main, scale, main=settings.judge_on)
+    workspace.record_samples(table, main, scale, main=settings.judge_on)
+    simulated = settings if isinstance(settings, Simulation) else None
     provenance = {
         "scale": scale,
         "seed": settings.seed,
         "events": {name: shards[0].limit for name, shards in main.items()},
         "judged_on": settings.judge_on,
-        "physics_list": settings.transport.physics_list,
-        "versions": {"geant4": geant4_version(workspace), "python": platform.python_version()}
+        "physics_list": simulated and simulated.transport.physics_list,
+        "versions": ({"geant4": geant4_version(workspace)} if simulated else {})
+        | {"python": platform.python_version()}
         | {library: version(library) for library in _LIBRARIES},
         "study": table,
     }
     chosen = [(c.scan, j.readout, j.name, j.channels) for c in cases for j in c.jobs]
-    stage = workspace.stage("reports", fingerprint("."), json.dumps(provenance), chosen)
+    showers = [key_of(shards) for own in deposits for shards in own.values()]
+    stage = workspace.stage("reports", fingerprint("."), json.dumps(provenance), chosen, showers)
     if not (stage / "results.json").exists():
         _make_report(cases, deposits, provenance, stage, workspace, executor)
     workspace.publish(stage)
     results = Results.model_validate_json((stage / "results.json").read_bytes())
     return results.model_copy(update={"report": workspace.folder / "report.html"})
+
+
+def _counts(case: Case, scale: str) -> dict[str, int]:
+    study = case.study
+    return (
+        {name: study.events(name, scale) for name in case.samples}
+        if isinstance(study, Simulation)
+        else {}
+    )
+
+
+def _showers(case: Case, scale: str, workspace: Workspace, executor: Executor) -> dict[str, Shards]:
+    if isinstance(case.study, Measurement):
+        return file_samples(case.study, case.samples, workspace, executor)
+    assert isinstance(case.study, Simulation)
+    return simulate_samples(case.study, _counts(case, scale), workspace, executor)
 
 
 def _keep(case: Case) -> Keep:
@@ -116,10 +137,13 @@ def _make_report(
         except InputError as error:
             raise InputError(f"{case.place}{error}") from None
     study = cases[0].study
+    detector = study.detector if isinstance(study, Simulation) else None
     results = Results.of(study.title, views, points, provenance)
     with executor.track("Drawing the report", 1) as advance:
-        write_report(stage, study.title, study.detector, views, points, provenance, advance)
-    results.write_csv(stage / "results.csv")
+        write_report(stage, study.title, detector, views, points, provenance, advance)
+    publishing.write_points(stage / "results.csv", results.results)
+    publishing.write_curves(stage / "curves.csv", results.results)
+    publishing.write_hepdata(stage / "hepdata", study.title, results.results)
     write_json(stage / "results.json", results.model_dump())  # last: it marks the stage as whole
 
 
@@ -130,17 +154,17 @@ def _view(judge: Judge, hits: ReadOut, models: Path) -> ReadoutView:
         name = f"{case.readout}.{job.name}.{'+'.join(job.channels)}.safetensors"
         judge.model(job).save(models / name)
     compared = against_best([outcome.entry for outcome in outcomes])
-    electrons = study.readouts[case.readout].calibration_sample
+    electrons = next(iter(study.electron_samples(case.readout)), None)
     return ReadoutView(
         case.readout,
         [one._replace(entry=entry) for one, entry in zip(outcomes, compared, strict=True)],
         calibration.constants(judge, compared),
-        calibration.electron_resolution(
-            case.readout, electrons, samples[electrons], study.analysis
-        ),
+        calibration.electron_resolution(case.readout, electrons, samples[electrons], study.analysis)
+        if electrons
+        else [],
         samples[study.fit_on].within(study.judged_range),
         samples[study.judge_on],
-        samples[electrons],
+        samples[electrons] if electrons else None,
         calibration.photon_spectra(hits),
         study.analysis.shape,
     )

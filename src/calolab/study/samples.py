@@ -1,22 +1,32 @@
-"""Events on their own: `simulate` writes them, and `load` reads them back."""
+"""Events on their own: `simulate` writes them, and the others read them back."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from calolab.errors import InputError
-from calolab.readout import DEPOSIT_COLUMNS, Digitiser, Readout, Response
+from calolab.events import Batch, Hits
+from calolab.files import require_new
+from calolab.formats.writing import require_table_name, write_hits
+from calolab.readout import Binner, Chain, Digitiser, Readout, Response, completed
 from calolab.study.arrays import to_awkward
 from calolab.study.executor import Executor
+from calolab.study.kinds import read_simulation
 from calolab.study.reading import StudySource, read_table
 from calolab.study.scales import calibrate
-from calolab.study.schema import MAIN_BEAM, MAX_EVENTS, Study, require_known
+from calolab.study.schema import MAX_EVENTS, at, require_known
 from calolab.study.showers import simulate_samples
-from calolab.study.stored import Stored, record_samples
+from calolab.study.simulation import MAIN_BEAM, Simulation
+from calolab.study.stored import Stored
 from calolab.study.workspace import Workspace
 
 if TYPE_CHECKING:
     import awkward as ak
+    from plotly.graph_objects import Figure
+
+ReadoutSource = str | Mapping[str, Any] | None
 
 
 def simulate(
@@ -33,13 +43,17 @@ def simulate(
 ) -> Path:
     """Store the deposits of `events` showers of the study's main beam, or of a named `sample`."""
     table = read_table(study, changes, seed)
-    settings, executor, workspace = Study.read(table), Executor(workers, progress), Workspace(out)
+    settings, executor, workspace = (
+        read_simulation(table),
+        Executor(workers, progress),
+        Workspace(out),
+    )
     if not 1 <= events <= MAX_EVENTS:
         raise InputError(f"events must be between 1 and {MAX_EVENTS:,}")
     settings.source(sample)
     workspace.claim(stages)
     deposits = simulate_samples(settings, {sample: events}, workspace, executor)
-    record_samples(workspace, table, deposits, "quick", main=sample)
+    workspace.record_samples(table, deposits, "quick", main=sample)
     return workspace.folder
 
 
@@ -47,45 +61,89 @@ def load(
     folder: str | Path,
     *,
     sample: str | None = None,
-    readout: str | Mapping[str, Any] | None = None,
+    readout: ReadoutSource = None,
     events: int | None = None,
 ) -> "ak.Array":
-    """The (first `events`) events that `simulate` or `run` stored, in order, in MeV and mm.
+    """The (first `events`) events that are stored in `folder`, in order, in MeV and mm.
 
     Each has `truth`, and `hits` with `energy`, `x`, `y` and `z`: the plain deposited energy in
     the detector's cells. A `readout`, by its name in the study or as a table of settings, adds
     a field for each channel and puts `energy` on the electron scale. For that it needs the
     study's electron sample, which is simulated if the folder lacks it.
     """
-    stored, executor = Stored.open(folder, sample, events), Executor()
-    study = stored.study
-    if readout is None:
-        digitiser = Digitiser(
-            Response(study.detector, Readout(channels=("energy",))), {"energy": 1.0}
-        )
-    else:
-        settings = _readout(study, readout)
-        name = settings.calibration_sample
-        electrons = stored.with_calibration([name], executor)[name]
-        digitiser = calibrate([(study, settings, electrons)], stored.workspace, executor)[
-            0
-        ].digitiser
-    streams = study.source(stored.name).streams
-    parts = executor.map(
-        lambda shard: [digitiser.read(batch, streams) for batch in shard.batches(DEPOSIT_COLUMNS)],
-        stored.shards,
+    return to_awkward(list(_stored_hits(Stored.open(folder, sample, events), readout)))
+
+
+def show(
+    folder: str | Path, event: int = 0, *, sample: str | None = None, readout: ReadoutSource = None
+) -> "Figure":
+    """One event's hits in 3D, as a Plotly figure. The keywords are those of `load`."""
+    from calolab.report.display import event_display
+
+    stored = Stored.open(folder, sample)
+    if not 0 <= event < stored.shards[0].limit:
+        raise InputError(f"the events are numbered from 0 to {stored.shards[0].limit - 1}")
+    shard = next(shard for shard in stored.shards if event < shard.stop)
+    batch = next(batch for batch in shard.batches() if event in batch.events["number"])
+    detector = stored.study.detector if isinstance(stored.study, Simulation) else None
+    return event_display(
+        _reader(stored, readout)(batch.select(batch.events["number"] == event)), detector
     )
-    return to_awkward([batch for part in parts for batch in part], digitiser.signals)
 
 
-def _readout(study: Study, readout: str | Mapping[str, Any]) -> Readout:
+def export_hits(
+    folder: str | Path,
+    out: str | Path,
+    *,
+    sample: str | None = None,
+    readout: ReadoutSource = None,
+    overwrite: bool = False,
+) -> None:
+    """Write what `load` would give as Parquet or as a ROOT TTree, by the ending of `out`."""
+    require_table_name(Path(out), text=False)
+    require_new(Path(out), overwrite)
+    write_hits(Path(out), _stored_hits(Stored.open(folder, sample), readout))
+
+
+def _stored_hits(stored: Stored, readout: ReadoutSource) -> Iterator[Batch]:
+    """In order, with the fields that `load` gives."""
+    read = _reader(stored, readout)
+    for part in Executor().stream(lambda shard: list(map(read, shard.batches())), stored.shards):
+        yield from part
+
+
+def _reader(stored: Stored, readout: ReadoutSource) -> Callable[[Batch], Batch]:
+    if not isinstance(study := stored.study, Simulation):
+        if readout is not None:
+            raise InputError("imported hits load as their files have them, with no readout")
+        return lambda batch: batch
+    reader: Digitiser | Binner
+    if readout is None:
+        plain = completed(Readout(channels=("energy",)), study.detector)
+        responses = (Response(study.detector, plain, section) for section in plain.parts)
+        reader = Digitiser(plain, tuple(Chain(response, {"energy": 1.0}) for response in responses))
+    else:
+        settings, executor = _readout(study, readout), Executor()
+        electrons = stored.with_calibration(settings.calibration_samples, executor)
+        reader = calibrate([(study, settings, electrons)], stored.workspace, executor)[0].reader
+
+    def read(deposits: Batch) -> Batch:
+        events, rows = reader.read(deposits, study.streams(stored.name))
+        hits = Hits(reader.signals, events["rows"], rows)
+        derived = zip(("energy", "x", "y", "z"), (hits.energy, *hits.positions), strict=True)
+        # A channel called "energy" keeps its name, and so its own values.
+        return Batch(events, {name: values.astype(np.float32) for name, values in derived} | rows)
+
+    return read
+
+
+def _readout(study: Simulation, readout: str | Mapping[str, Any]) -> Readout:
     if isinstance(readout, str):
         require_known("readout", readout, study.readouts)
         return study.readouts[readout]
     settings = Readout.read(readout, "readout")
-    require_known("sample", settings.calibration_sample, study.samples)
-    try:
-        settings.require_suits(study.detector)
-    except ValueError as error:
-        raise InputError(f"readout: {error}") from None
+    with at("readout"):
+        settings = completed(settings, study.detector)
+        for sample in settings.calibration_samples:
+            require_known("sample", sample, study.samples)
     return settings

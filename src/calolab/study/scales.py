@@ -1,55 +1,99 @@
-"""The electron scale: each channel's expected signal per MeV of electron shower."""
+"""Setting a readout up: its electron scales, or for imported hits its cells."""
 
 import json
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from calolab.errors import InputError
-from calolab.events import Shard, join
+from calolab.events import Batch, Shard, Signals, event_sums, join
+from calolab.events.points import find_cells
 from calolab.files import write_json
-from calolab.readout import DEPOSIT_COLUMNS, Digitiser, Readout, Response, Totals
+from calolab.readout import Binner, Chain, Digitiser, Readout, Response, Totals
 from calolab.resolution import Value, through_origin
 from calolab.study.executor import Executor
-from calolab.study.schema import Study
+from calolab.study.schema import Study, require_known
 from calolab.study.showers import Shards, key_of
+from calolab.study.simulation import Simulation
 from calolab.study.workspace import Workspace, fingerprint
+
+Scale = dict[str, Value]
+_SHARDS_FOR_CELLS = 12
 
 
 class Calibrated(NamedTuple):
-    """`key` holds all that determines the hits of a shower."""
+    """`scales` has each section's signal per MeV of electrons. `key` determines a shower's hits."""
 
-    digitiser: Digitiser
-    scale: dict[str, Value]
+    reader: Digitiser | Binner
+    scales: dict[str, Scale]
     key: list[Any]
 
 
 def calibrate(
-    wanted: Sequence[tuple[Study, Readout, Shards]], workspace: Workspace, executor: Executor
+    wanted: Sequence[tuple[Study, Readout, dict[str, Shards]]],
+    workspace: Workspace,
+    executor: Executor,
 ) -> list[Calibrated]:
-    """Each readout on its electrons. Those that share electrons share one pass over them."""
+    """Each readout on its samples. Those that share electrons share one pass over them."""
     code = fingerprint("events", "readout")
-    traced = workspace.stage("light", code)
-    responses = [Response(study.detector, readout, traced) for study, readout, _ in wanted]
-    keys = [[code, r.readout.model_dump(), r.layout.grids, r.gains.tolist()] for r in responses]
-    paths = [
-        workspace.stage("scales", key, key_of(electrons)).with_suffix(".json")
-        for key, (*_, electrons) in zip(keys, wanted, strict=True)
-    ]
-    missing: dict[Shards, dict[Any, Response]] = {}
-    for path, response, (*_, electrons) in zip(paths, responses, wanted, strict=True):
-        if not path.exists():
-            missing.setdefault(electrons, {})[path] = response
+    traced, sections = workspace.stage("light", code), []
+    missing: dict[Shards, dict[Path, Response]] = {}
+    for study, readout, deposits in wanted:
+        own: dict[Path, Response] = {}
+        for response in _responses(study, readout, traced):
+            name, part = response.section, response.readout
+            electrons = deposits[part.calibration_sample]
+            key = [code, name, part.model_dump(), response.physical.grids, response.gains.tolist()]
+            path = workspace.stage("scales", key, key_of(electrons)).with_suffix(".json")
+            own[path] = response
+            if not path.exists():
+                missing.setdefault(electrons, {})[path] = response
+        sections.append(own)
     for electrons, own in missing.items():
         for path, scale in zip(own, _scales(list(own.values()), electrons, executor), strict=True):
             write_json(path, {channel: _rounded(slope) for channel, slope in scale.items()})
-    calibrated = []
-    for path, response, key in zip(paths, responses, keys, strict=True):
-        scale = {name: Value(**value) for name, value in json.loads(path.read_bytes()).items()}
-        yields = {name: slope.value for name, slope in scale.items()}
-        calibrated.append(Calibrated(Digitiser(response, yields), scale, [*key, yields]))
-    return calibrated
+    return [
+        _with_scales(readout, own) if own else _with_cells(readout, deposits[study.fit_on], code)
+        for (study, readout, deposits), own in zip(wanted, sections, strict=True)
+    ]
+
+
+def _responses(study: Study, readout: Readout, traced: Path) -> list[Response]:
+    if not isinstance(study, Simulation):
+        return []
+    return [Response(study.detector, readout, section, traced) for section in readout.parts]
+
+
+def _with_scales(readout: Readout, sections: dict[Path, Response]) -> Calibrated:
+    scales, chains = {}, []
+    for path, response in sections.items():
+        stored = json.loads(path.read_bytes())
+        scales[response.section] = {name: Value(**value) for name, value in stored.items()}
+        chains.append(Chain(response, {name: value["value"] for name, value in stored.items()}))
+    return Calibrated(Digitiser(readout, tuple(chains)), scales, [path.stem for path in sections])
+
+
+def _with_cells(readout: Readout, train: Shards, code: str) -> Calibrated:
+    """Energies stay as they are. Other channels are scaled to the training beam's energy."""
+    header = train[0].header()
+    for channel in readout.channels:
+        require_known("channel of these files", channel, header["channels"])
+    if readout.hcal and "truth.virtual_detector" not in header["truth"]:
+        raise InputError("an hcal needs a virtual_detector in the mapping")
+    spread = train[:: -(-len(train) // _SHARDS_FOR_CELLS)]
+    batches = [next(shard.batches()) for shard in spread]
+    events, rows = (join(parts) for parts in zip(*batches, strict=True))
+    frame, layout = find_cells(Batch(events, rows), header["axis"], readout.cell)
+    scales = {}
+    for channel in readout.channels:
+        slope = through_origin(events["truth.energy"], event_sums(events["rows"], rows[channel]))
+        scales[str(channel)] = (
+            1.0 if channel == "energy" or not slope.value > 0 else float(f"{slope.value:.3g}")
+        )
+    signals = Signals(layout, scales, tuple(header["sections"]), frame=frame)
+    return Calibrated(Binner(readout, signals), {}, [code, readout.model_dump(), signals.to_json()])
 
 
 def _rounded(slope: Value) -> dict[str, float]:
@@ -63,7 +107,7 @@ def _scales(
     totals = Totals(responses)
 
     def of_shard(shard: Shard) -> list[list[np.ndarray]]:
-        return [totals.of(batch) for batch in shard.batches(DEPOSIT_COLUMNS)]
+        return [totals.of(batch) for batch in shard.batches()]
 
     batches = [batch for shard in executor.map(of_shard, electrons) for batch in shard]
     truth, scales = join(shard.events() for shard in electrons), []

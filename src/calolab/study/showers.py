@@ -9,7 +9,7 @@ from pathlib import Path
 from calolab.errors import Geant4Error
 from calolab.events import Batch, Shard
 from calolab.study.executor import Executor
-from calolab.study.schema import Study
+from calolab.study.simulation import Simulation
 from calolab.study.workspace import Workspace
 from calolab.transport import Geant4, Simulator, determinants, find_geant4, require_geant4
 
@@ -45,7 +45,7 @@ def geant4_version(workspace: Workspace) -> str | None:
 
 
 def simulate_samples(
-    study: Study, counts: Mapping[str, int], workspace: Workspace, executor: Executor
+    study: Simulation, counts: Mapping[str, int], workspace: Workspace, executor: Executor
 ) -> dict[str, Shards]:
     """The deposits of the first `counts` events of each sample."""
 
@@ -68,7 +68,7 @@ def simulate_samples(
 
 
 def _write_missing(
-    geant4: Geant4, study: Study, samples: dict[str, Shards], executor: Executor
+    geant4: Geant4, study: Simulation, samples: dict[str, Shards], executor: Executor
 ) -> None:
     sources = {name: study.source(name) for name in samples}
     headers = {

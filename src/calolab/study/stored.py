@@ -3,34 +3,20 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from calolab.errors import InputError
 from calolab.study.executor import Executor
+from calolab.study.kinds import read_study
 from calolab.study.schema import MAX_EVENTS, Study, require_known
 from calolab.study.showers import Shards, plan_shards, simulate_samples
+from calolab.study.simulation import Simulation
 from calolab.study.workspace import Workspace
-
-
-def record_samples(
-    workspace: Workspace, table: dict[str, Any], deposits: dict[str, Shards], scale: str, main: str
-) -> None:
-    """Tell the manifest which stored events the samples' names now stand for."""
-    entries = {
-        name: {
-            "folder": shards[0].folder.relative_to(workspace.folder).as_posix(),
-            "events": shards[0].limit,
-            "scale": scale,
-            "study": table,
-        }
-        for name, shards in deposits.items()
-    }
-    workspace.record(main=main, samples=workspace.manifest["samples"] | entries)
 
 
 @dataclass(frozen=True)
 class Stored:
-    """One sample's deposits, with the study and the scale that they were made for."""
+    """One sample's deposits or imported hits, with the study and the scale that they are for."""
 
     workspace: Workspace
     name: str
@@ -45,7 +31,9 @@ class Stored:
         """With no `sample` named: the preferred one if it is there, else the folder's main one."""
         workspace = Workspace(folder)
         if not (samples := workspace.manifest.get("samples")):
-            raise InputError(f"{folder} holds no finished sample; `calolab simulate` writes one")
+            raise InputError(
+                f"{folder} holds no finished sample; `simulate` and `import` write one"
+            )
         name = sample or (prefer if prefer in samples else workspace.manifest["main"])
         require_known("sample", name, samples)
         if events is not None and events < 1:
@@ -54,11 +42,20 @@ class Stored:
         count = min(events or MAX_EVENTS, entry["events"])
         shards = plan_shards(workspace.folder / entry["folder"], count)
         if lost := [shard for shard in shards if not shard.exists]:
-            raise InputError(f"{lost[0].path('rows')} is missing; simulate again to restore it")
-        return cls(workspace, name, shards, Study.read(entry["study"]), entry["scale"])
+            raise InputError(
+                f"{lost[0].path('rows')} is missing; make the sample again to restore it"
+            )
+        table = entry["study"] or {
+            "files": str(folder),
+            "readouts": {"imported": {"channels": shards[0].header()["channels"]}},
+        }
+        return cls(workspace, name, shards, read_study(table), entry["scale"])
 
     def with_calibration(self, samples: Iterable[str], executor: Executor) -> dict[str, Shards]:
-        """These deposits and those of the named samples, which are simulated if missing."""
-        counts = {name: self.study.events(name, self.scale) for name in samples}
-        others = simulate_samples(self.study, counts, self.workspace, executor)
+        """These showers and those of the named samples, which are simulated if missing."""
+        if isinstance(study := self.study, Simulation):
+            counts = {name: study.events(name, self.scale) for name in samples}
+            others = simulate_samples(study, counts, self.workspace, executor)
+        else:
+            others = {name: Stored.open(self.workspace.folder, name).shards for name in samples}
         return {self.name: self.shards} | others

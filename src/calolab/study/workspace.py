@@ -3,16 +3,19 @@
 import json
 import os
 import shutil
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from calolab.errors import InputError
+from calolab.events import Shard
 from calolab.files import atomic, digest, write_json
 
 FORMAT_VERSION = 1
 MANIFEST = "calolab.json"
-_OUR_NAMES = (MANIFEST, "stages", "figures", "models", "report.html", "results.json", "results.csv")
+_OUR_FILES = (MANIFEST, "report.html", "results.json", "results.csv", "curves.csv")
+_OUR_NAMES = (*_OUR_FILES, "stages", "figures", "models", "hepdata")
 
 
 @cache
@@ -58,6 +61,21 @@ class Workspace:
         if self.manifest | entries != self.manifest:  # a folder may be read-only
             self.manifest |= entries
             write_json(self.folder / MANIFEST, self.manifest)
+
+    def record_samples(
+        self, table: dict[str, Any], samples: Mapping[str, Sequence[Shard]], scale: str, main: str
+    ) -> None:
+        """Tell the manifest which stored events the samples' names now stand for."""
+        entries = {
+            name: {
+                "folder": Path(os.path.relpath(shards[0].folder, self.folder)).as_posix(),
+                "events": shards[0].limit,
+                "scale": scale,
+                "study": table,
+            }
+            for name, shards in samples.items()
+        }
+        self.record(main=main, samples=self.manifest["samples"] | entries)
 
     def stage(self, kind: str, *determinants: Any) -> Path:
         """The folder for the stage that these determine."""

@@ -6,8 +6,9 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import Field, field_validator, model_validator
 
+from calolab.detector import MARGIN, Detector
 from calolab.errors import suggest
-from calolab.settings import Settings
+from calolab.settings import Name, Settings
 from calolab.units import GEV, Coordinate, Energy
 
 MAX_ENERGY = 10_000 * GEV
@@ -69,13 +70,15 @@ class Spectrum(Settings):
 
 
 class Beam(Settings):
-    """Primaries start on the front face, in a Gaussian `spot` (sigma) around `position`."""
+    """Primaries start on the front face, or on that of the section `start`, in a Gaussian `spot`
+    (sigma) around `position`."""
 
     particle: str | int
     energy: Spectrum
     position: tuple[Coordinate, Coordinate] = (0.0, 0.0)
     spot: tuple[Annotated[Coordinate, Field(ge=0)], Annotated[Coordinate, Field(ge=0)]] = (0.0, 0.0)
     direction: tuple[float, float, float] = (0.0, 0.0, 1.0)
+    start: Name | None = None
 
     @field_validator("particle")
     @classmethod
@@ -97,7 +100,17 @@ class Beam(Settings):
             raise ValueError("the beam would miss: the detector lies along +z")
         return tuple(component / math.hypot(*direction) for component in direction)
 
-    def require_hits(self, face: tuple[float, float]) -> None:
+    def start_in(self, detector: Detector) -> float:
+        """Geant4's z at which primaries start."""
+        depth = detector.size[2]
+        return detector.front_of(self.start) - depth / 2 if self.start else -(depth + MARGIN) / 2
+
+    def require_hits(self, detector: Detector) -> None:
+        if self.start and self.start not in detector.sections:
+            raise ValueError(
+                f"unknown section '{self.start}'; {suggest(self.start, detector.sections)}"
+            )
+        face = detector.size[:2]
         for centre, spot, side in zip(self.position, self.spot, face, strict=True):
             if abs(centre) >= side / 2 or spot > side:
                 raise ValueError(

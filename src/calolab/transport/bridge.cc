@@ -1,36 +1,48 @@
 // Geant4 as a child process: one Primary in on stdin, one event out on stdout.
 // bridge.py holds the other side of each record. Units are Geant4's: MeV, mm, ns.
 //
-//   bridge GDML PHYSICS_LIST CUT [bare | reference BIRKS (PHOTON_ENERGY INDEX)...]
+//   bridge GDML VOLUMES PHYSICS_LIST CUT [bare | reference BIRKS (PHOTON_ENERGY INDEX)...]
+//   bridge GDML VOLUMES survey | inspect X Y Z DX DY DZ
 //
-// The two last forms are what calolab is measured against: `bare` scores nothing, and
-// `reference` also has G4Cerenkov count photons and G4EmSaturation quench the energy.
+// VOLUMES has a line "INDEX NAME" for each active volume that the file does not tag itself.
+// `bare` and `reference` are what calolab is measured against: the first scores nothing, and the
+// second also has G4Cerenkov count photons and G4EmSaturation quench the energy.
+// `survey` and `inspect` describe the geometry as JSON, and shoot nothing.
 
 #include <unistd.h>
 
 #include <cmath>
 #include <cstdint>
 #include <cstdio>
+#include <iomanip>
+#include <sstream>
 #include <string>
 #include <vector>
 
+#include "G4Box.hh"
 #include "G4EmSaturation.hh"
 #include "G4Event.hh"
 #include "G4GDMLParser.hh"
+#include "G4GeometryManager.hh"
 #include "G4HadronicProcessType.hh"
 #include "G4IonTable.hh"
 #include "G4LogicalVolumeStore.hh"
 #include "G4LossTableManager.hh"
+#include "G4Navigator.hh"
 #include "G4OpticalParameters.hh"
 #include "G4OpticalPhoton.hh"
 #include "G4OpticalPhysics.hh"
 #include "G4PhysListFactory.hh"
+#include "G4PhysicalVolumeStore.hh"
+#include "G4ReplicaNavigation.hh"
 #include "G4RunManager.hh"
 #include "G4UserStackingAction.hh"
 #include "G4UserSteppingAction.hh"
 #include "G4VExceptionHandler.hh"
+#include "G4VPVParameterisation.hh"
 #include "G4VUserDetectorConstruction.hh"
 #include "G4VUserPrimaryGeneratorAction.hh"
+#include "G4VoxelLimits.hh"
 #include "Randomize.hh"
 
 namespace {
@@ -98,13 +110,18 @@ void Copy(const G4ThreeVector& from, float* to) {
 struct Geometry : G4VUserDetectorConstruction {
   G4GDMLParser parser;
 
-  explicit Geometry(const char* path) {
+  Geometry(const char* path, const std::string& named) {
     parser.Read(path, false);  // validation would fetch the schema from the network
     for (auto* volume : *G4LogicalVolumeStore::GetInstance()) {
       activeIndex.resize(std::max<size_t>(activeIndex.size(), volume->GetInstanceID() + 1), -1);
       for (const auto& tag : parser.GetVolumeAuxiliaryInformation(volume))
         if (tag.type == "Active") activeIndex[volume->GetInstanceID()] = std::stoi(tag.value);
+      std::istringstream lines(named);
+      std::string name;
+      for (int index; lines >> index && std::getline(lines.ignore(), name);)
+        if (volume->GetName() == name) activeIndex[volume->GetInstanceID()] = index;
     }
+    if (!parser.GetWorldVolume()) Fail(kBadInput, std::string(path) + " sets up no world");
   }
 
   G4VPhysicalVolume* Construct() override { return parser.GetWorldVolume(); }
@@ -228,6 +245,71 @@ void DescribeVolumes() {
   std::fflush(out);
 }
 
+// Prints the index and the bounding box of every placement of an active volume within `mother`.
+void PrintBoxes(const G4LogicalVolume* mother, const G4AffineTransform& toWorld, const char*& comma) {
+  for (size_t i = 0; i < mother->GetNoDaughters(); ++i) {
+    G4VPhysicalVolume* placed = mother->GetDaughter(i);
+    const G4LogicalVolume* volume = placed->GetLogicalVolume();
+    for (int copy = 0; copy < placed->GetMultiplicity(); ++copy) {
+      G4VSolid* solid = volume->GetSolid();
+      if (auto* rule = placed->GetParameterisation()) {
+        rule->ComputeTransformation(copy, placed);
+        solid = rule->ComputeSolid(copy, placed);
+        solid->ComputeDimensions(rule, copy, placed);
+      } else if (placed->IsReplicated()) {
+        G4ReplicaNavigation().ComputeTransformation(copy, placed);
+      }
+      const auto own = G4AffineTransform(placed->GetRotation(), placed->GetTranslation()) * toWorld;
+      if (const int index = activeIndex[volume->GetInstanceID()]; index >= 0) {
+        double low[3], high[3];
+        for (int axis = 0; axis < 3; ++axis)
+          solid->CalculateExtent(EAxis(axis), G4VoxelLimits(), own, low[axis], high[axis]);
+        std::fprintf(out, "%s[%d,%.6f,%.6f,%.6f,%.6f,%.6f,%.6f]", comma, index, low[0], low[1],
+                     low[2], high[0], high[1], high[2]);
+        comma = ",";
+      }
+      PrintBoxes(volume, own, comma);
+    }
+  }
+}
+
+void Survey(const G4VPhysicalVolume* world) {
+  const auto* box = dynamic_cast<const G4Box*>(world->GetLogicalVolume()->GetSolid());
+  if (!box) Fail(kBadInput, "the world of the GDML file must be a box");
+  std::ostringstream names, materials;
+  const char* comma = "";
+  for (const auto* volume : *G4LogicalVolumeStore::GetInstance()) {
+    names << comma << std::quoted(std::string(volume->GetName()));
+    materials << comma << std::quoted(std::string(volume->GetMaterial()->GetName()));
+    comma = ",";
+  }
+  std::fprintf(out, R"({"world":[%.6f,%.6f,%.6f],"names":[%s],"materials":[%s],"boxes":[)",
+               2 * box->GetXHalfLength(), 2 * box->GetYHalfLength(), 2 * box->GetZHalfLength(),
+               names.str().c_str(), materials.str().c_str());
+  PrintBoxes(world->GetLogicalVolume(), G4AffineTransform(), comma = "");
+  std::fprintf(out, "]}");
+}
+
+// Adds up the material along a ray. Geant4 reports each overlap as a warning.
+void Inspect(G4VPhysicalVolume* world, char** ray) {
+  for (auto* placed : *G4PhysicalVolumeStore::GetInstance()) placed->CheckOverlaps(300, 1e-4, false);
+  G4GeometryManager::GetInstance()->CloseGeometry();
+  G4ThreeVector point(std::stod(ray[0]), std::stod(ray[1]), std::stod(ray[2]));
+  const G4ThreeVector direction(std::stod(ray[3]), std::stod(ray[4]), std::stod(ray[5]));
+  G4Navigator navigator;
+  navigator.SetWorldVolume(world);
+  double radiation = 0, interaction = 0, safety;
+  while (const auto* placed = navigator.LocateGlobalPointAndSetup(point, &direction, true, false)) {
+    const double step = navigator.ComputeStep(point, direction, kInfinity, safety);
+    const G4Material* material = placed->GetLogicalVolume()->GetMaterial();
+    radiation += step / material->GetRadlen();
+    interaction += step / material->GetNuclearInterLength();
+    point += step * direction;
+    navigator.SetGeometricallyLimitedStep();
+  }
+  std::fprintf(out, R"({"radiation_lengths":%g,"interaction_lengths":%g})", radiation, interaction);
+}
+
 G4VModularPhysicsList* ReferenceList(const std::string& name) {
   G4PhysListFactory factory(0);
   if (factory.IsReferencePhysList(name)) return factory.GetReferencePhysList(name);
@@ -241,17 +323,23 @@ G4VModularPhysicsList* ReferenceList(const std::string& name) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  if (argc < 4) Fail(kBadInput, "usage: bridge GDML PHYSICS_LIST CUT");
-  const std::string mode = argc > 4 ? argv[4] : "";
+  if (argc < 4) Fail(kBadInput, "too few arguments; bridge.cc lists them");
+  const std::string mode = argc > 5 ? argv[5] : "";
   out = fdopen(dup(STDOUT_FILENO), "wb");
   dup2(STDERR_FILENO, STDOUT_FILENO);  // Geant4's own printing must not reach the records
 
   auto* run = new G4RunManager;
   new Exceptions;
-  run->SetUserInitialization(new Geometry(argv[1]));
-  auto* physics = ReferenceList(argv[2]);
-  physics->SetDefaultCutValue(std::stod(argv[3]));
-  if (mode == "reference") SetUpReference({argv + 5, argv + argc}, physics);
+  auto* geometry = new Geometry(argv[1], argv[2]);
+  if (const std::string task = argv[3]; task == "survey" || task == "inspect") {
+    task == "survey" ? Survey(geometry->Construct()) : Inspect(geometry->Construct(), argv + 4);
+    std::fflush(out);
+    _exit(0);
+  }
+  run->SetUserInitialization(geometry);
+  auto* physics = ReferenceList(argv[3]);
+  physics->SetDefaultCutValue(std::stod(argv[4]));
+  if (mode == "reference") SetUpReference({argv + 6, argv + argc}, physics);
   run->SetUserInitialization(physics);
   run->SetUserAction(new Gun);
   auto* recorder = new Recorder;

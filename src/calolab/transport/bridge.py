@@ -4,14 +4,15 @@ import json
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, NamedTuple, NoReturn, cast
 
 import numpy as np
 
-from calolab.errors import Geant4Error, InputError
+from calolab.detector import Detector, to_gdml
+from calolab.errors import CalolabError, Geant4Error, InputError
 from calolab.transport.geant4 import Geant4
 
 PRIMARY = np.dtype(
@@ -41,6 +42,29 @@ class Shower(NamedTuple):
     escapes: np.ndarray
 
 
+def volumes_argument(sections: Sequence[Sequence[str]]) -> str:
+    return "\n".join(f"{index} {name}" for index, names in enumerate(sections) for name in names)
+
+
+@contextmanager
+def geometry_arguments(detector: Detector) -> Iterator[list[str]]:
+    """The bridge's first two arguments; the file lasts as long as the block."""
+    if detector.gdml:
+        yield [detector.gdml, volumes_argument([one.volumes for one in detector.sections.values()])]
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "detector.gdml")
+        path.write_text(to_gdml(detector), encoding="utf-8")
+        yield [str(path), ""]
+
+
+def failure(status: int, log: str, when: str) -> CalolabError:
+    _, marker, last_words = log.rpartition("FAILED: ")
+    if marker and status == _BAD_INPUT:
+        return InputError(last_words.strip())
+    return Geant4Error(f"Geant4 stopped {when} (status {status}): {last_words[-1500:].strip()}")
+
+
 def _enlarge(pipe: IO[bytes]) -> None:
     """Let a whole event fit. With many workers the user's quota runs out, which only costs time."""
     if sys.platform == "linux":
@@ -54,14 +78,17 @@ class Bridge:
     """A running Geant4. It ends with `close`, or by itself when this process does."""
 
     def __init__(
-        self, geant4: Geant4, gdml: str, physics_list: str, cut: float, mode: Sequence[str] = ()
+        self,
+        geant4: Geant4,
+        detector: Detector,
+        physics_list: str,
+        cut: float,
+        mode: Sequence[str] = (),
     ) -> None:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (lives as long as the process)
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "detector.gdml")
-            path.write_text(gdml, encoding="utf-8")
+        with geometry_arguments(detector) as geometry:
             self._process = subprocess.Popen(
-                [geant4.bridge(), path, physics_list, repr(cut), *mode],
+                [geant4.bridge(), *geometry, physics_list, repr(cut), *mode],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._log,
@@ -91,11 +118,9 @@ class Bridge:
     def _fail(self, when: str) -> NoReturn:
         status = self._process.wait()
         self._log.seek(0)
-        _, marker, last_words = self._log.read().decode(errors="replace").rpartition("FAILED: ")
+        log = self._log.read().decode(errors="replace")
         self.close()
-        if marker and status == _BAD_INPUT:
-            raise InputError(last_words.strip())
-        raise Geant4Error(f"Geant4 stopped {when} (status {status}): {last_words[-1500:].strip()}")
+        raise failure(status, log, when)
 
     def close(self) -> None:
         self._process.kill()

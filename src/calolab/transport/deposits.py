@@ -38,7 +38,7 @@ def media(detector: Detector, electron_ranges: np.ndarray, one_beta: bool) -> Me
     names = {placed.layer.material for placed in detector.active}
     radiators = {name: radiator(detector.material(name), detector.wavelengths) for name in names}
     layers, shortfalls, cells = [], [], 0
-    for layer, front in detector.active:
+    for layer, front, *_ in detector.active:
         threshold, saturation, shortfall = radiators[layer.material]
         birks, middle = detector.material(layer.material).birks, front + layer.thickness / 2
         pitch, count = (layer.matrix.pitch, layer.matrix.count) if layer.matrix else [(0, 0)] * 2

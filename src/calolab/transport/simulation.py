@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import Field
 
-from calolab.detector import MARGIN, Detector, to_gdml
+from calolab.detector import Detector, to_gdml
 from calolab.events import FACES, Batch, Columns, join, with_prefix
 from calolab.files import digest
 from calolab.settings import Settings
@@ -46,12 +46,13 @@ def determinants(detector: Detector, transport: Transport, source: Source) -> di
     }
     return {
         "version": VERSION,
-        "gdml": digest(to_gdml(detector)),
+        "gdml": detector.survey.digest if detector.survey else digest(to_gdml(detector)),
         "optics": optics,
         **detector.model_dump(include={"virtual_detector", "wavelengths"}),
         "transport": transport.model_dump(include={"physics_list", "cut"})
         | transport.model_dump(exclude_defaults=True),
-        "beam": source.beam.model_dump() | {"particle": pdg_code(source.beam.particle)},
+        "beam": source.beam.model_dump(exclude=set() if source.beam.start else {"start"})
+        | {"particle": pdg_code(source.beam.particle)},
         "seed": source.streams.seed,
         "sample": source.streams.sample,
     }
@@ -65,22 +66,25 @@ class Simulator:
     ) -> None:
         from calolab.transport.deposits import media  # Numba is slow to import
 
+        self._detector = detector
         self._size = np.array(detector.size)
         self._virtual_detector = np.array(detector.virtual_detector or (0.0, 0.0))
-        self._bridge = Bridge(
-            geant4, to_gdml(detector), transport.physics_list, transport.cut, mode
-        )
+        self._bridge = Bridge(geant4, detector, transport.physics_list, transport.cut, mode)
         one_beta = transport.cherenkov == "one-beta"
         self._media = media(detector, self._bridge.electron_ranges, one_beta)
 
     def showers(self, source: Source, events: range) -> Iterator[tuple[np.void, Shower]]:
         """Each event's primary, and what Geant4 made of it."""
         beam, streams = source.beam, source.streams
-        pdg, (width, height, depth) = pdg_code(beam.particle), self._size
+        pdg, face, z = (
+            pdg_code(beam.particle),
+            self._detector.size[:2],
+            beam.start_in(self._detector),
+        )
         for event in events:
             rng = streams.generator("primary", event)
             energy = beam.energy.draw(rng, event)
-            start = (*beam.draw_entry(rng, (width, height)), -(depth + MARGIN) / 2)
+            start = (*beam.draw_entry(rng, face), z)
             seeds = streams.generator("transport", event).integers(1, 2**32, 4)
             primary = np.array([(pdg, seeds, energy, start, beam.direction)], PRIMARY)
             name = f"event {event} of sample '{streams.sample}' with seed {streams.seed}"

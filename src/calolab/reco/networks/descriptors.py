@@ -19,7 +19,7 @@ class Descriptors(nn.Module):
 
     def __init__(self, signals: Signals) -> None:
         super().__init__()
-        self.shape, channels = signals.layout.shape, len(signals.channels)
+        self.shape, channels = signals.layout.shape, len(signals.inputs)
         self.per_hit, self.per_event = 3 * channels + 18, 2 * channels + 6
         self.positions = Positions(signals.layout)
         self.register_buffer("soft", torch.ones(()))

@@ -11,9 +11,10 @@ import torch
 from torch import Tensor, nn
 
 from calolab.errors import CalolabError, InputError
+from calolab.events.hits import Signals, late_energy
 from calolab.files import atomic
 from calolab.reco.model import Model
-from calolab.reco.networks.geometry import Input
+from calolab.reco.networks.geometry import Input, Positions
 from calolab.reco.networks.inference import restore
 from calolab.reco.networks.network import Network
 from calolab.reco.networks.ragged import OneEvent, Ragged
@@ -26,17 +27,26 @@ _INPUTS = ("cells", "signals", "hcal")
 class _Portable(nn.Module):
     """From raw signals to the whole energy."""
 
-    def __init__(self, network: Network, scales: list[float]) -> None:
+    def __init__(self, network: Network, signals: Signals) -> None:
         super().__init__()
-        self.network, self.scales = network, nn.Buffer(torch.tensor(scales))
+        self.network, self.timed, self.positions = network, signals.timed, Positions(signals.layout)
+        self.scales = nn.Buffer(torch.tensor(_scales(signals)))
 
     def forward(
         self, cells: Tensor, signals: Tensor, hcal: Tensor, ragged: Ragged | None = None
     ) -> tuple[Tensor, ...]:
         ragged = ragged or OneEvent(cells)
-        features = self.network.features(Input(cells, signals / self.scales, hcal, ragged))
+        energies = signals / self.scales
+        if self.timed:
+            late = late_energy(energies[:, :1], energies[:, -1:], self.positions(cells)[:, 2:])
+            energies = torch.cat([energies[:, :-1], late], 1)
+        features = self.network.features(Input(cells, energies, hcal, ragged))
         energy, *sigma = self.network(features, ragged).unbind(1)
         return energy + hcal, *sigma
+
+
+def _scales(signals: Signals) -> list[float]:
+    return [signals.scales.get(name, 1.0) for name in signals.inputs]
 
 
 def export_onnx(model: Model, path: Path) -> dict[str, Any]:
@@ -46,7 +56,7 @@ def export_onnx(model: Model, path: Path) -> dict[str, Any]:
     if model.method.mip_sample:
         raise InputError("the conversion of MIP events is no part of the network; train without it")
     network = restore(model.method, model.fit.parameters, model.signals)
-    portable = _Portable(network, list(model.signals.scales.values())).eval()
+    portable = _Portable(network, model.signals).eval()
     outputs = ["energy", "sigma"][: 1 + network.gives_sigma]
     hits = torch.export.Dim("hits")
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
@@ -72,7 +82,7 @@ def _probe(model: Model, hits: int) -> tuple[Tensor, Tensor, Tensor]:
     block = np.minimum(grid.shape, 8)
     chosen = rng.permutation(block.prod())[:hits]
     cells = np.column_stack(np.unravel_index(chosen, block)) + (grid.shape - block) // (2, 2, 4)
-    scales = np.array(list(model.signals.scales.values()))
+    scales = np.array(_scales(model.signals))
     signals = rng.exponential(model.energies[1] / 300, (len(cells), len(scales))) * scales
     hcal = [model.energies[1] / 3 * model.has_hcal]
     return torch.tensor(cells), torch.tensor(signals).float(), torch.tensor(hcal)
@@ -107,10 +117,11 @@ def _description(model: Model, outputs: list[str]) -> dict[str, Any]:
             },
             "signals": {
                 "type": "float32",
-                "shape": ["hits", len(model.signals.channels)],
-                "channels": model.signals.channels,
+                "shape": ["hits", len(model.signals.inputs)],
+                "channels": model.signals.inputs,
                 "per_mev": model.signals.scales,
-                "meaning": "as read out: per_mev is the signal for 1 MeV of electron shower",
+                "meaning": "as read out: per_mev is the signal for 1 MeV of electron shower; "
+                "a time is in ns",
             },
             "hcal": {"type": "float32", "shape": [1], "unit": "MeV", "meaning": hcal},
         },
@@ -119,6 +130,7 @@ def _description(model: Model, outputs: list[str]) -> dict[str, Any]:
             for name in outputs
         },
         "grids_mm": [grid._asdict() for grid in model.signals.layout.grids],
+        "frame": model.signals.frame and model.signals.frame._asdict(),
         "trained_range_mev": model.energies,
         "converged": model.fit.converged,
         "provenance": model.provenance,

@@ -46,7 +46,7 @@ class Net(Network):
         size = int(np.searchsorted([100, 1000], hits_per_event))
         self.batch = recipe.batch or (128, 32, 32)[size]
         self.epochs = recipe.epochs or (30, 40, 20)[size]
-        self.huber, width, channels = recipe.huber, recipe.width, len(signals.channels)
+        self.huber, width, channels = recipe.huber, recipe.width, len(signals.inputs)
         self.descriptors = Descriptors(signals)
         per_hit, per_event = self.descriptors.per_hit, self.descriptors.per_event
         self.columns = [1, _POOLS + channels, per_event]  # the HCAL, plain sums, descriptors

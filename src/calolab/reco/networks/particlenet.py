@@ -94,7 +94,7 @@ class Net(Network):
         self.k, self.shape, channels = (
             recipe.neighbours,
             signals.layout.shape,
-            len(signals.channels),
+            len(signals.inputs),
         )
         self.observables = channels + 3 if recipe.global_observables else 0
         self.positions = Positions(signals.layout)

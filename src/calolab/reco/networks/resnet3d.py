@@ -56,7 +56,7 @@ class Net(Network):
         (stem, pool, *strides), widths, channels = (
             recipe.strides,
             recipe.widths,
-            len(signals.channels),
+            len(signals.inputs),
         )
         self.stem = nn.Conv3d(
             channels, widths[0], recipe.kernel, stem, recipe.kernel // 2, bias=False

@@ -1,0 +1,179 @@
+"""Text tables of hits: as people and spreadsheets save them, and Geant4's CSV ntuples."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from calolab.errors import InputError
+from calolab.formats import text
+from calolab.formats.columns import split_unit, stated_unit
+from calolab.formats.lookup import loose
+from calolab.formats.mapping import Mapping
+from calolab.formats.parquet import values_of
+from calolab.formats.tables import CHUNK_BYTES, Chunk, Table, Tables
+
+_NUMBER = re.compile(r"\s*[-+−]?[.,]?\d[\d.,\s]*([eE][-+]?\d+)?\s*")
+_UNIT = re.compile(r"\s*[\[(]?\s*([kMGT]?eV|[mcu]?m|ns)\s*[\])]?\s*", re.I)
+_BLANKS = re.compile(r"[ \t]+")
+
+
+class _Layout(NamedTuple):
+    """The columns in `lists` have several numbers in a cell, parted by `inner`."""
+
+    names: list[str]
+    separator: str
+    skipped: int
+    decimal_comma: bool = False
+    lists: frozenset[str] = frozenset()
+    inner: str = ";"
+
+
+@contextmanager
+def tables(path: Path, mapping: Mapping) -> Iterator[Tables]:
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        head = [line.rstrip("\n") for line in islice(iter(lambda: file.readline(1 << 24), ""), 500)]
+    if "\0" in "".join(head):
+        raise InputError("this is not UTF-8 text; save it as CSV (UTF-8)")
+    layout = _geant4(head) or _headed(head, mapping.decimal_comma)
+    columns = {name: "number" + "[]" * (name in layout.lists) for name in layout.names if name}
+    unit = stated_unit(" ".join(head[: layout.skipped]))
+    yield {"": Table(columns, None, partial(_chunks, path, layout, mapping), unit)}
+
+
+def _geant4(head: list[str]) -> _Layout | None:
+    words = [line.split(maxsplit=2) for line in head if line.startswith("#")]
+    columns = [word[1:] for word in words if word[0] == "#column" and len(word) == 3]
+    if not columns:
+        return None
+    codes = {word[0]: chr(int(word[1])) for word in words if word[0].endswith("separator")}
+    lists = frozenset(name for kind, name in columns if "vector" in kind or kind.endswith("[]"))
+    separator, inner = codes.get("#separator", ","), codes.get("#vector_separator", ";")
+    return _Layout([name for _, name in columns], separator, len(words), False, lists, inner)
+
+
+def _headed(head: list[str], decimal_comma: bool) -> _Layout:
+    """The header is the last line of words above the numbers; a row of units may follow it."""
+    best: tuple[int, _Layout | None] = (0, None)
+    for separator in text.SEPARATORS:
+        lines = [re.sub(r"\s+(?=[\[(])", "", line) if separator == " " else line for line in head]
+        rows = list(text.rows_of((line.lstrip("# ") for line in lines), separator))
+        words: list[list[str]] = []
+        for number, (line, row) in enumerate(zip(lines, rows, strict=False)):
+            cells = text.cells_of(row)
+            numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
+            if not "".join(cells).strip("-=:+ "):
+                continue
+            if 2 * numbers <= len(cells) or line.startswith("#"):
+                words.append(cells)
+                continue
+            units = [""] * len(row)
+            if (
+                len(words) > 1
+                and any(map(_UNIT.fullmatch, words[-1]))
+                and not re.search(r"\w{4}", " ".join(words[-1]))
+            ):
+                units = [
+                    found[1] if (found := _UNIT.fullmatch(cell)) else "" for cell in words.pop()
+                ] + units
+            names = next((w for w in reversed(words) if len(cells) <= len(w) <= len(row)), None)
+            if names and len(names) > best[0]:
+                padded = zip(names + [""] * (len(row) - len(names)), units, strict=False)
+                named = [f"{name} [{unit}]" if unit else name for name, unit in padded]
+                sample = [c for r in rows[number:] for c in r if _NUMBER.fullmatch(c)]
+                commas = decimal_comma or text.has_decimal_commas(sample)
+                best = (len(names), _Layout(named, separator, number, commas))
+            break
+    if best[1] is None:
+        first = next((line.strip() for line in head if line.strip()), "")
+        raise InputError(
+            f"found no line of column names with numbers below it; it starts '{first[:120]}'"
+        )
+    return best[1]
+
+
+def _chunks(path: Path, layout: _Layout, mapping: Mapping, names: list[str]) -> Iterator[Chunk]:
+    if twice := [name for name in names if layout.names.count(name) > 1]:
+        raise InputError(f"two columns are called '{twice[0]}'")
+    label = next(
+        (name for name in names if loose(name) == loose(mapping.cell_id or "cell_id")), None
+    )
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        for _ in range(layout.skipped):
+            file.readline()
+        while block := file.read(CHUNK_BYTES) + file.readline():
+            if layout.separator == " ":
+                block = _BLANKS.sub(" ", block).replace(" \n", "\n").replace("\n ", "\n").strip(" ")
+            if not block.strip():
+                continue
+            try:
+                table = _parse(block.encode(), layout, names, label)
+            except pa.ArrowInvalid:  # perhaps only untidy
+                table = _tidied(block, layout, names, label)
+            yield {name: values_of(table[name].combine_chunks()) for name in names}
+
+
+def _parse(block: bytes, layout: _Layout, names: list[str], label: str | None) -> pa.Table:
+    """The column `label` stays text, since a cell's number may have more digits than a float."""
+    places = {name: str(layout.names.index(name)) for name in names}
+    as_text = layout.lists | {label}
+    table = csv.read_csv(
+        pa.py_buffer(block),
+        csv.ReadOptions(
+            column_names=[str(n) for n in range(len(layout.names))], block_size=1 << 22
+        ),
+        csv.ParseOptions(delimiter=layout.separator),
+        csv.ConvertOptions(
+            include_columns=list(places.values()),
+            column_types={
+                p: pa.string() if n in as_text else pa.float64() for n, p in places.items()
+            },
+            decimal_point="," if layout.decimal_comma else ".",
+            null_values=[""] if layout.lists else [],
+        ),
+    )
+    columns = {name: table[place] for name, place in places.items()}
+    for name in layout.lists & set(names):
+        cells = pc.if_else(pc.equal(columns[name], ""), None, columns[name])
+        columns[name] = pc.split_pattern(cells, layout.inner).cast(pa.list_(pa.float64()))
+    return pa.table(columns)
+
+
+def _tidied(block: str, layout: _Layout, names: list[str], label: str | None) -> pa.Table:
+    """Row by row, which is slow: this skips comments and empty rows, and names any fault."""
+    places, width = [layout.names.index(name) for name in names], len(text.cells_of(layout.names))
+    header = [split_unit(name)[0] for name in layout.names[:width]]
+    columns: dict[str, list[Any]] = {name: [] for name in names}
+    for row in text.rows_of(block.split("\n"), layout.separator):
+        cells = text.cells_of(row)
+        if text.is_filler(row) or [split_unit(cell)[0] for cell in cells] == header:
+            continue
+        line = layout.separator.join(row)[:80]
+        if len(cells) > width or len(row) < width:
+            raise InputError(f"the line '{line}' has {len(row)} cells, but the header has {width}")
+        for name, place in zip(names, places, strict=True):
+            cell = row[place].strip()
+            try:
+                if name in layout.lists:
+                    columns[name].append([float(part) for part in cell.split(layout.inner) if cell])
+                else:
+                    columns[name].append(
+                        cell if name == label else text.number(cell, layout.decimal_comma)
+                    )
+            except ValueError:
+                raise InputError(
+                    f"in the line '{line}', {name} is '{cell[:40]}', not a number"
+                ) from None
+    return pa.table(
+        {
+            name: pa.array(values, None if values else pa.float64())
+            for name, values in columns.items()
+        }
+    )

@@ -1,0 +1,86 @@
+"""Completing a readout for its detector, and refusing one that does not suit it."""
+
+from scipy.special import ndtr
+
+from calolab.detector import Detector, Material
+from calolab.errors import suggest
+from calolab.events import CellLayout, Channel
+from calolab.readout.layouts import read_grids
+from calolab.readout.settings import Readout
+
+MAX_NOISE_HITS = 100_000
+
+
+def completed(readout: Readout, detector: Detector) -> Readout:
+    """With its channels, and for a detector of several sections with a readout for each."""
+    names = detector.read_sections
+    for name in readout.sections:
+        if name not in names:
+            raise ValueError(
+                f"sections.{name}: no such section is read; {suggest(name, filter(None, names))}"
+            )
+    if readout.hcal and not detector.virtual_detector:
+        raise ValueError("an hcal needs a detector.virtual_detector")
+    parts = {}
+    for name in names:
+        part = readout.of(name).model_copy(update={"sections": {}, "hcal": readout.hcal})
+        if name != names[0] and "calibration_sample" not in part.model_fields_set:
+            part = part.model_copy(update={"calibration_sample": f"electrons-{name}"})
+        try:
+            parts[name] = _for_section(part, detector, name)
+        except ValueError as error:
+            raise ValueError(
+                f"sections.{name}: {error}" if len(names) > 1 else str(error)
+            ) from None
+    if len(names) == 1:
+        return parts[names[0]]
+    firsts = {part.channels[0] for part in parts.values()}
+    first = firsts.pop() if len(firsts) == 1 else "energy"
+    further = dict.fromkeys(channel for part in parts.values() for channel in part.channels[1:])
+    if first in further:
+        raise ValueError(
+            "energy stands for each section's first channel, so it cannot be a further one"
+        )
+    update = {"channels": (first, *further), "sections": parts, "hcal": readout.hcal}
+    return Readout().model_copy(
+        update=update | {"calibration_sample": parts[names[0]].calibration_sample}
+    )
+
+
+def _natural_channel(materials: list[Material]) -> Channel:
+    if all(material.light_yield for material in materials):
+        return "scintillation"
+    return "cherenkov" if all(material.refractive_index for material in materials) else "energy"
+
+
+def _for_section(readout: Readout, detector: Detector, section: str) -> Readout:
+    layers = [placed.layer for placed in detector.active if placed.section == section]
+    materials = {layer.material: detector.material(layer.material) for layer in layers}
+    channels = readout.channels or (_natural_channel(list(materials.values())),)
+    readout = readout.model_copy(update={"channels": channels})
+    for key in ("photoelectrons", "pixels", "noise"):
+        if unread := set(getattr(readout, key)) - set(channels):
+            raise ValueError(f"{key} is given for {unread.pop()}, which is not read")
+    if any(layer.matrix for layer in layers) and readout.sampling:
+        raise ValueError("sampling is emulated in slabs; a matrix's cells are read whole")
+    if all(layer.matrix for layer in layers) and readout.cell:
+        raise ValueError("a matrix's cells are physical; merge them, or change matrix.cell")
+    if "scintillation" in channels and not any(m.light_yield for m in materials.values()):
+        raise ValueError("scintillation needs a light_yield for an active material")
+    if "cherenkov" in channels and not any(m.refractive_index for m in materials.values()):
+        raise ValueError("cherenkov needs a refractive_index for an active material")
+    for name, material in materials.items() if readout.detection else ():
+        if not material.refractive_index:
+            raise ValueError(f"detection needs a refractive_index for {name}")
+        if "scintillation" in channels and material.light_yield and not material.emission:
+            raise ValueError(f"detection needs an emission spectrum for {name}")
+    cells = CellLayout(tuple(read_grids(detector, readout, section))).first_cells[-1]
+    if readout.noise:
+        if not (readout.threshold and readout.noise.get(channels[0])):
+            raise ValueError("noise needs a threshold, and a value for the first channel")
+        if (hits := cells * ndtr(-readout.threshold / readout.noise[channels[0]])) > MAX_NOISE_HITS:
+            raise ValueError(
+                f"noise would give {hits:,.0f} hits an event, and the limit is {MAX_NOISE_HITS:,}; "
+                "raise the threshold"
+            )
+    return readout

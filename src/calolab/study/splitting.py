@@ -1,0 +1,93 @@
+"""The samples of a study on files, shared out so that no method is judged on what it has seen."""
+
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from calolab.errors import InputError
+from calolab.events import Batch, beam_levels, join
+from calolab.files import write_json
+from calolab.study.executor import Executor
+from calolab.study.imports import imported, list_files, write_points
+from calolab.study.measurement import Measurement
+from calolab.study.schema import SNAPS, at
+from calolab.study.showers import Shards, key_of, plan_shards
+from calolab.study.workspace import Workspace, fingerprint
+
+_MARGIN = 0.1  # of the range at each end, which learned methods train on but are not judged on
+
+
+def file_samples(
+    study: Measurement, names: Iterable[str], workspace: Workspace, executor: Executor
+) -> dict[str, Shards]:
+    learned = [name for name, method in study.methods.items() if method.learns]
+    shared = ("train", "test") if study.files else ()
+    judged = {file.path.resolve() for file in list_files(study.samples[study.judge_on].files)}
+    samples = {}
+    for name in names:
+        with at("files" if name in shared else f"samples.{name}"):
+            files = list_files(study.samples[name].files)
+            is_apart = name != study.judge_on and not {name, study.judge_on} <= set(shared)
+            if is_apart and (both := judged & {file.path.resolve() for file in files}):
+                raise InputError(f"{both.pop()} is in the test sample too")
+            shards = imported(files, study.mapping, workspace, executor)
+            if not shards[0].header()["truth"]:
+                raise InputError(
+                    'there is no beam_energy; name its column, or each file as "FILE@10 GeV"'
+                )
+            samples[name] = (
+                _share(shards, name, bool(learned), workspace) if name in shared else shards
+            )
+    if learned and study.fit_on in samples:
+        trained, tested = (_energies(samples[name]) for name in (study.fit_on, study.judge_on))
+        levels = beam_levels(np.concatenate([trained, tested]))
+        if (
+            levels is not None
+            and np.intersect1d(levels[: len(trained)], levels[len(trained) :]).size
+        ):
+            raise InputError(
+                f"methods.{learned[0]}: {SNAPS}; list all files under `files`, to have them split"
+            )
+    return samples
+
+
+def for_testing(energies: np.ndarray, learned: bool) -> np.ndarray:
+    """Every second event. With learned methods: every second beam energy but the outermost, or
+    of a continuous spectrum, every second event away from its ends."""
+    second = np.arange(len(energies)) % 2 == 1
+    if (levels := beam_levels(energies)) is None:
+        low, high = energies.min(), energies.max()
+        lowest, highest = (
+            min(low + _MARGIN * (high - low), 3 * low or np.inf),
+            high - _MARGIN * (high - low),
+        )
+        return second & (energies >= lowest) & (energies <= highest) if learned else second
+    if not learned:  # in the order of the energies, which may take turns in the file
+        return np.asarray(second[np.argsort(np.argsort(levels, kind="stable"))])
+    if levels.max() < 2:
+        raise InputError(
+            "learned methods need three beam energies or more, to be judged on an unseen one"
+        )
+    return np.asarray((levels % 2 == 1) & (levels < levels.max()))
+
+
+def _energies(shards: Shards) -> np.ndarray:
+    return join(shard.events() for shard in shards)["truth.energy"]
+
+
+def _share(shards: Shards, name: str, learned: bool, workspace: Workspace) -> Shards:
+    folder = workspace.stage("imports", fingerprint("study"), key_of(shards), name, learned)
+    if not (summary := folder / "import.json").exists():
+        kept = for_testing(_energies(shards), learned) == (name == "test")
+        if not kept.any():
+            raise InputError("too few events to share out to training and testing")
+
+        def parts() -> Iterator[tuple[dict[str, Any], Batch]]:
+            for shard in shards:
+                own = [batch.select(kept[batch.events["number"]]) for batch in shard.batches()]
+                yield shard.header(), Batch(join(b.events for b in own), join(b.rows for b in own))
+
+        write_json(summary, write_points(folder, parts()))
+    return plan_shards(folder, json.loads(summary.read_bytes())["events"])

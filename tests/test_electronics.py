@@ -1,0 +1,123 @@
+"""Each effect of a real readout, against its analytic result or a plain calculation."""
+
+import numpy as np
+import pytest
+from helpers import block, deposits, digitiser, read
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from calolab.detector import Detector
+from calolab.events import Hits
+from calolab.readout import electronics
+
+DETECTOR = block(side="100 mm", depth="200 mm")
+CELLS = {"cell": ["10 mm", "10 mm", "20 mm"]}
+ENERGY = {"channels": ["energy"], **CELLS}
+# The middle of each of the thousand cells, in the order of their numbers.
+EVERYWHERE = np.indices((10, 10, 10)).reshape(3, -1)[::-1].T * (100, 100, 1000) + (-450, -450, 500)
+
+
+def points(where, **values):
+    return deposits(where, where, **values)
+
+
+def test_the_gate_opens_as_light_passes_and_a_hits_time_is_its_mean():
+    deep = [(0, 0, 9000)] * 3  # 180 mm, or 0.6 ns
+    batch = points(deep, energy=[1, 3, 8], time=[2.0, 10.5, 10.7])
+    hits = read(DETECTOR, batch, gate="10 ns", time_resolution="0 ns", **ENERGY).rows
+    assert (hits["energy"], hits["time"]) == ([4], [(2 + 3 * 10.5) / 4])
+    many = points(deep, events=4000, time=1.0)
+    smeared = read(DETECTOR, many, time_resolution="50 ps", **ENERGY).rows["time"]
+    assert (smeared.mean(), smeared.std()) == pytest.approx((1, 0.05), abs=0.003)
+
+
+def test_noise_adds_to_hits_and_makes_its_own():
+    settings = {"noise": {"energy": "1 MeV"}, "threshold": "2.5 MeV", **ENERGY}
+    hits = read(DETECTOR, points((0, 0, 0), energy=20, events=2000), **settings).rows
+    real = hits["cell"] == 55
+    assert (hits["energy"][real].mean(), hits["energy"][real].std()) == pytest.approx(
+        (20, 1), abs=0.07
+    )
+    assert np.count_nonzero(~real) / 2000 == pytest.approx(999 * stats.norm.sf(2.5), rel=0.03)
+    assert stats.kstest(hits["energy"][~real], stats.truncnorm(2.5, np.inf).cdf).pvalue > 0.001
+    sampling = {"period": "100 mm", "fraction": 0.2}
+    sampled = read(DETECTOR, points((0, 0, 0), events=200), sampling=sampling, **settings).rows
+    assert set(sampled["cell"] // 100) == {4, 9}
+
+
+@pytest.mark.parametrize("crosstalk", [0, 0.2])
+def test_a_sipm_saturates_as_pixels_hit_at_random_do(crosstalk):
+    rng, pixels, mean = np.random.default_rng(0), 400, 500.0
+    plain = []
+    for _ in range(3000):
+        fired = np.unique(rng.integers(pixels, size=rng.poisson(mean)))
+        further = rng.integers(pixels, size=np.sum(rng.geometric(1 - crosstalk, len(fired)) - 1))
+        plain.append(len(np.union1d(fired, further)) * (1 - crosstalk))
+    ours = electronics.sipm(np.full(3000, mean), pixels, crosstalk, False, rng)
+    assert ours.mean() == pytest.approx(np.mean(plain), rel=0.003)
+    assert ours.std() == pytest.approx(np.std(plain), rel=0.12)
+
+
+def test_desaturation_and_pixel_crosstalk_keep_the_mean():
+    rng, means = np.random.default_rng(1), np.full(20_000, 500.0)
+    assert electronics.sipm(means, 400, 0, True, rng).mean() == pytest.approx(500, rel=0.005)
+    noisy = electronics.sipm(means, None, 0.2, True, rng)
+    assert (noisy.mean(), noisy.var()) == pytest.approx((500, 500 * 1.2), rel=0.03)
+
+
+def test_crosstalk_goes_to_the_four_sides_and_is_lost_at_the_edge():
+    hits = read(
+        DETECTOR, points([(0, 0, 0), (-480, 0, 1500)], energy=100), crosstalk=0.02, **ENERGY
+    )
+    found = dict(zip(hits.rows["cell"].tolist(), hits.rows["energy"].tolist(), strict=True))
+    expected = {55: 92, 45: 2, 54: 2, 56: 2, 65: 2, 150: 92, 140: 2, 151: 2, 160: 2}
+    assert found == pytest.approx(expected)
+
+
+def test_gains_and_dead_cells_are_the_same_in_every_event():
+    batch = points(EVERYWHERE, events=2)
+    hits = read(DETECTOR, batch, miscalibration=0.05, dead_cells=0.2, **ENERGY).rows
+    (first, second), (cells, again) = hits["energy"].reshape(2, -1), hits["cell"].reshape(2, -1)
+    assert (first.tolist(), cells.tolist()) == (second.tolist(), again.tolist())
+    assert len(cells) == pytest.approx(800, abs=40)
+    assert stats.kstest(first, stats.norm(1, 0.05).cdf).pvalue > 0.001
+
+
+@given(st.tuples(*[st.integers(1, 12)] * 3))
+def test_merged_cells_hold_the_sums_of_their_parts(merge):
+    energy = np.random.default_rng(0).random(1000)
+    hits = read(DETECTOR, points(EVERYWHERE, energy=energy), merge=merge, **ENERGY).rows
+    sums = energy.reshape(10, 10, 10)
+    for axis, factor in enumerate(merge[::-1]):
+        sums = np.add.reduceat(sums, np.arange(0, 10, factor), axis)
+    assert hits["energy"] == pytest.approx(sums.ravel(), rel=1e-5)
+
+
+def test_sections_have_their_own_cells_scales_and_thresholds():
+    layers = [
+        {"material": "steel", "thickness": "15 mm"},
+        {"material": "plastic", "thickness": "5 mm", "active": True, "cell": ["50 mm"] * 3},
+    ]
+    crystal = {"material": "PbF2", "thickness": "20 mm", "active": True}
+    size = {"size": ["100 mm"] * 2}
+    sections = {
+        "ecal": size | {"layers": [crystal]},
+        "hcal": size | {"layers": layers, "repeat": 5},
+    }
+    detector = Detector.read({"sections": sections})
+    batch = points([(10, 10, 100), *[(10, 10, 1850 + 1000 * n) for n in range(5)]], energy=0.01)
+    batch.rows["layer"][:] = range(6)
+    settings = {
+        "photostatistics": False,
+        "sections": {"hcal": {"merge": [1, 1, 2], "threshold": "50 MeV"}},
+    }
+    reader = digitiser(detector, settings, response=2.0)
+    events, rows = reader.read(batch, None)
+    assert reader.signals.channels == ("energy",)
+    assert rows["energy"] == pytest.approx(
+        [30 / 2, 80, 80]
+    )  # the fifth tile's 40 MeV is too little
+    assert rows["section"].tolist() == [0, 1, 1]
+    assert Hits(reader.signals, events["rows"], rows).positions[2].tolist() == [10, 47.5, 87.5]
+    assert events["measured.energy@hcal"] == pytest.approx([160])
