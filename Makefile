@@ -17,6 +17,7 @@ test: .venv/installed-dev
 benchmark: .venv/installed
 	$(BIN)/python benchmarks/simulation.py
 	$(BIN)/python benchmarks/networks.py
+	$(BIN)/python benchmarks/imports.py
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -209,6 +209,7 @@ def test_geant4s_csv_files_of_several_threads(tmp_path):
         TEXT.replace(",", "\t").replace(
             "\n3\t", f"\n# a remark\n{HEADER.replace(',', chr(9))}\n3\t", 1
         ),
+        TEXT.replace("\n", "\n-,-,mm,mm,mm,-\n", 1),
         "event,energy,x,y,z,beam_energy\n,MeV,mm,mm,mm,GeV\n" + "\n".join(LINES),
     ],
 )

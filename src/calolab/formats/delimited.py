@@ -86,7 +86,7 @@ def _headed(head: list[str], decimal_comma: bool) -> _Layout:
             names = next((w for w in reversed(words) if len(cells) <= len(w) <= len(row)), None)
             if names and len(names) > best[0]:
                 padded = zip(names + [""] * (len(row) - len(names)), units, strict=False)
-                named = [f"{name} [{unit}]" if unit else name for name, unit in padded]
+                named = [_with_unit(name, unit) for name, unit in padded]
                 sample = [c for r in rows[number:] for c in r if _NUMBER.fullmatch(c)]
                 commas = decimal_comma or text.has_decimal_commas(sample)
                 best = (len(names), _Layout(named, separator, number, commas))
@@ -97,6 +97,12 @@ def _headed(head: list[str], decimal_comma: bool) -> _Layout:
             f"found no line of column names with numbers below it; it starts '{first[:120]}'"
         )
     return best[1]
+
+
+def _with_unit(name: str, unit: str) -> str:
+    if (own := split_unit(name)[1]) and unit and own.lower() != unit.lower():
+        raise InputError(f"the column '{name}' has {unit} in the row of units")
+    return f"{name} [{unit}]" if unit and not own else name
 
 
 def _chunks(path: Path, layout: _Layout, mapping: Mapping, names: list[str]) -> Iterator[Chunk]:
@@ -167,10 +173,9 @@ def _tidied(block: str, layout: _Layout, names: list[str], label: str | None) ->
                     columns[name].append(
                         cell if name == label else text.number(cell, layout.decimal_comma)
                     )
-            except ValueError:
-                raise InputError(
-                    f"in the line '{line}', {name} is '{cell[:40]}', not a number"
-                ) from None
+            except ValueError as error:
+                cause = error if isinstance(error, InputError) else f"{name} is '{cell[:40]}', not a number"
+                raise InputError(f"in the line '{line}', {cause}") from None
     return pa.table(
         {
             name: pa.array(values, None if values else pa.float64())

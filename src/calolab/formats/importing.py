@@ -10,9 +10,8 @@ import numpy as np
 
 from calolab.errors import InputError
 from calolab.events import Batch
-from calolab.formats import edm4hep
+from calolab.formats import edm4hep, mapped
 from calolab.formats.layouts import draft, recognise
-from calolab.formats.mapped import Reader
 from calolab.formats.mapping import COUNTS, Mapping
 from calolab.formats.source import Source
 from calolab.formats.tables import open_tables
@@ -63,7 +62,7 @@ def open_hits(file: File, mapping: Mapping) -> Iterator[Source]:
             mapping = mapping.over(defaults)
             if energy is not None:
                 mapping = mapping.model_copy(update={"beam_energy": None, "beam_momentum": None})
-            source = Reader(tables, mapping, layout).source()
+            source = mapped.read(tables, mapping, layout)
         is_energy = (mapping.unit or "").lower() != COUNTS
         yield source._replace(batches=_checked(source.batches, energy, is_energy))
 
