@@ -75,9 +75,7 @@ def main() -> None:
                 partial(calolab.import_files, folder / file, o, progress=False) for o in outs
             ]
             ours, theirs = np.min([(seconds(one), seconds(read)) for one in imports], axis=0)
-            print(
-                f"{file:15} read {theirs:.2f} s, import {ours:.2f} s: ratio {theirs / ours:.2f}"
-            )
+            print(f"{file:15} read {theirs:.2f} s, import {ours:.2f} s: ratio {theirs / ours:.2f}")
 
 
 if __name__ == "__main__":

@@ -91,7 +91,7 @@ def compare(preset: str, kind: str, plain_form: type[nn.Module], steps: int, fol
     deposits = simulate_samples(study, {"test": events, "electrons": 4}, workspace, executor)
     (hits,) = read_out([Request(study, next(iter(study.readouts)), deposits)], workspace, executor)
     measured = hits.samples()["test"].measured
-    whole = measured.first_hits(events)
+    whole, _ = measured.some_hits(events)
     batches = list(inputs(replace(measured, batches=lambda: [whole]), recipe.batch, device))
     truth = Truth(*[torch.full((recipe.batch,), 5000.0, device=device)] * 2)
 

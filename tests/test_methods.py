@@ -10,6 +10,7 @@ from calolab.errors import InputError
 from calolab.events import Hits, Measured, Sample, Signals
 from calolab.reco import Model, Task
 from calolab.reco.histograms import neighbour_sums
+from calolab.reco.linearise import fit_linearisation
 
 
 def fitted(kind, train, calibration=None, **settings):
@@ -132,3 +133,11 @@ def test_tracks_are_converted_as_muons_and_showers_are_not():
         )
     constants = [model.fit.constants[f"mip_{name}"].value for name in ("alpha", "beta", "gamma")]
     assert constants == pytest.approx([300, 20, 2000])
+
+
+def test_a_slope_that_the_events_do_not_fix_is_left_alone():
+    rng = np.random.default_rng(0)
+    beam, inside = rng.uniform(2e3, 6e3, 400), rng.exponential(500, 400)
+    assert fit_linearisation(inside + rng.normal(0, 400, 400), inside, beam)[1] == 1
+    pulled = 800 + 0.8 * beam + rng.normal(0, 100, 400)
+    assert fit_linearisation(pulled, beam, beam) == pytest.approx([-1000, 1.25], rel=0.05)

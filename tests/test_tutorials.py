@@ -49,3 +49,4 @@ def test_model(follow):
     names = follow("model.md")
     assert names["energy"][0] == pytest.approx(names["found"].energy[0], rel=1e-3)
     assert names["found"].energy.mean() == pytest.approx(4140, rel=0.15)
+    assert names["found"].energy.std() < 1000

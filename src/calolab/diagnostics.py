@@ -9,7 +9,7 @@ _MOST_SCATTERED = 5000
 
 
 def _as_list(values: Any) -> Any:
-    return np.asarray(values, float)[:_MOST_SCATTERED].tolist()
+    return np.asarray(values, float)[:: max(-(-len(values) // _MOST_SCATTERED), 1)].tolist()
 
 
 Numbers = Annotated[Any, BeforeValidator(_as_list)]

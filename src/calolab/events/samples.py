@@ -73,16 +73,21 @@ class Measured:
         for batch in self.batches():
             yield batch.seen_by(self.signals)
 
-    def first_hits(self, events: int) -> Hits:
-        """The first `events` events, or fewer if that is enough hits to take scales from."""
-        parts: list[Hits] = []
-        for batch in self.hits():
-            parts.append(next(batch.split(events)))
-            events -= len(parts[-1].counts)
-            if not events or sum(part.counts.sum() for part in parts) > _ENOUGH_HITS:
+    def some_hits(self, events: int) -> tuple[Hits, np.ndarray]:
+        """Up to `events` typical events to take scales from, and their places in the sample.
+
+        Simulated ones are in random order, so the first will do; files may be sorted by energy.
+        """
+        step = max(len(self) // events, 1) if self.signals.frame else 1
+        chosen, parts = np.arange(0, len(self), step)[:events], []
+        for batch in self.select(np.isin(np.arange(len(self)), chosen)).hits():
+            parts.append(batch)
+            if sum(part.counts.sum() for part in parts) > _ENOUGH_HITS:
                 break
         counts = np.concatenate([part.counts for part in parts])
-        return Hits(self.signals, counts, join(part.columns for part in parts))
+        return Hits(self.signals, counts, join(part.columns for part in parts)), chosen[
+            : len(counts)
+        ]
 
     def rescaled(self, scales: dict[str, float]) -> "Measured":
         """The same energies, as a readout with these signals per MeV would give them."""

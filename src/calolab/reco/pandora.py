@@ -25,7 +25,7 @@ class Pandora(Method):
 
     def fit(self, task: Task) -> Fit:
         train, plain = task.train, section_factors(task.train)
-        first = train.measured.first_hits(_EVENTS_FOR_BINS)
+        first, _ = train.measured.some_hits(_EVENTS_FOR_BINS)
         levels, section = np.arange(1, 2 * _BINS) / (2 * _BINS), _section(first)
         density = np.ones((len(plain), len(levels)))
         for number in np.unique(section[first.energy > 0]):

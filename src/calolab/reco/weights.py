@@ -31,7 +31,7 @@ class Weights(Method):
 
     def fit(self, task: Task) -> Fit:
         train = task.train
-        first = train.measured.first_hits(_EVENTS_FOR_BINS)
+        first, _ = train.measured.some_hits(_EVENTS_FOR_BINS)
         first.require_some()
         # Weighing hits by sqrt(E) resolves both the many soft ones and the few hard ones.
         levels, weight = np.arange(1, self.bins) / self.bins, np.sqrt(first.energy) + 1e-6

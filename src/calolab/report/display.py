@@ -59,5 +59,5 @@ def event_display(event: Batch, detector: Detector | None) -> Figure:
     axes = {
         f"{ours}axis_title": f"{theirs} [mm]" for ours, theirs in zip("xyz", "zxy", strict=True)
     }
-    scene = axes | {"aspectmode": "data", "camera": {"eye": {"x": -1.2, "y": -2.4, "z": 0.9}}}
+    scene = axes | {"aspectmode": "data", "camera": {"eye": {"x": -0.9, "y": -1.9, "z": 0.7}}}
     return figure.update_layout(title=title, scene=scene, showlegend=False, template="plotly_white")

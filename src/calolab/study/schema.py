@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Annotated, Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from pydantic import BeforeValidator, Field, SerializeAsAny, field_validator
 
@@ -53,7 +53,8 @@ class Study(Settings):
 
     title: Annotated[str, Field(max_length=300)] = "Calorimeter study"
     seed: Annotated[int, Field(ge=0)] = 1
-    samples: dict[Name, Any]
+    if TYPE_CHECKING:  # each kind has its own, after the keys that they start from
+        samples: dict[Name, Any]
     readouts: Annotated[dict[Name, Readout], Field(min_length=1)]
     methods: dict[Name, Annotated[SerializeAsAny[Method], BeforeValidator(as_method)]] = Field(
         {"sum": {}}, validate_default=True

@@ -28,18 +28,18 @@ _STILL_LEARNING = 0.02  # a gain in the last quarter of the epochs that means "n
 
 def train(recipe: Recipe, task: Task) -> Fit:
     device, sample = choose_device(recipe), task.train
-    first = sample.measured.first_hits(_EVENTS_FOR_SCALES)
+    first, events = sample.measured.some_hits(_EVENTS_FOR_SCALES)
     first.require_some()
-    events, hits_per_event = len(first.counts), first.counts.mean()
+    hits_per_event = first.counts.mean()
     if task.folder:
         task.folder.mkdir(parents=True, exist_ok=True)
     with torch.random.fork_rng(devices=[]), Spool(task.folder, device) as spool:
         torch.manual_seed(recipe.seed)
         network = recipe.build(first.signals, hits_per_event).to(device)
         with torch.no_grad():
-            energies = (sample.beam_energy[:events], sample.target[:events])
+            energies = (sample.beam_energy[events], sample.target[events])
             truth = Truth(*(torch.tensor(e, dtype=torch.float, device=device) for e in energies))
-            network.adapt(as_input(first, sample.measured.hcal[:events], device), truth)
+            network.adapt(as_input(first, sample.measured.hcal[events], device), truth)
         with task.track(f"Preparing {recipe.method}", len(sample.measured)) as advance:
             spool.fill(network, sample, _split(recipe, len(sample.measured))[0], advance)
         trainer = Trainer(recipe, network, spool, task.folder and task.folder / "checkpoint")
