@@ -149,7 +149,7 @@ class Fields:
     def truth_of(self, chunk: Chunk) -> Columns:
         truth = {}
         for key, values in chunk.items():
-            numbers = self.numbers(key, values).astype(float)
+            numbers = self.numbers(key, values).astype(float, copy=False)
             width = 1 if values.counts is None or not len(values.counts) else values.counts[0]
             if (values.counts is not None and (values.counts != width).any()) or width not in (
                 (1, 3) if key == "beam_momentum" else (1,)

@@ -1,7 +1,6 @@
 """Gathering a table with a row for each hit into whole events."""
 
 from collections.abc import Iterable, Iterator
-from itertools import chain
 
 import numpy as np
 
@@ -9,33 +8,50 @@ from calolab.errors import InputError
 from calolab.events import Batch, Columns, join
 
 MAX_ROWS_TO_MERGE = 100_000_000
+_LOOKED_AT = 10_000
 
 
 def by_event(chunks: Iterable[Columns], repeated: str) -> Iterator[Batch]:
     """Each run of equal `event` numbers is an event, with that number as its `id`."""
-    if repeated == "merge":
-        chunks = _sorted(chunks)
-    waiting: list[Columns] = []  # the last event may go on in the next chunk
     seen = []
-    for chunk in chain((chunk for chunk in chunks if len(chunk["event"])), [None]):
-        if chunk is None:
-            whole, waiting = waiting, []
-        else:
-            others = np.flatnonzero(chunk["event"] != chunk["event"][-1])
-            if not others.size and (not waiting or waiting[-1]["event"][-1] == chunk["event"][-1]):
-                waiting.append(chunk)
-                continue
-            cut = others[-1] + 1 if others.size else 0
-            whole = [*waiting, {name: values[:cut] for name, values in chunk.items()}]
-            waiting = [{name: values[cut:] for name, values in chunk.items()}]
-        if whole:
-            rows = dict(whole[0]) if len(whole) == 1 else join(whole)
-            event = rows.pop("event")
-            starts = np.append(0, np.flatnonzero(event[1:] != event[:-1]) + 1)
-            seen.append(event[starts])
-            if repeated == "refuse":
-                _require_once(seen if chunk is None else seen[-1:])
-            yield Batch({"id": seen[-1], "rows": np.diff(starts, append=len(event))}, rows)
+    for rows in _whole_events(_sorted(chunks) if repeated == "merge" else chunks):
+        event = rows.pop("event")
+        starts = np.append(0, np.flatnonzero(event[1:] != event[:-1]) + 1)
+        seen.append(event[starts])
+        if repeated == "refuse":
+            _require_once(seen[-1:])
+        yield Batch({"id": seen[-1], "rows": np.diff(starts, append=len(event))}, rows)
+    if repeated == "refuse" and seen:
+        _require_once(seen)
+
+
+def _whole_events(chunks: Iterable[Columns]) -> Iterator[Columns]:
+    """The chunks cut anew, with only the events at their ends being copied."""
+    waiting: list[Columns] = []
+    for chunk in chunks:
+        event = chunk["event"]
+        if not len(event):
+            continue
+        first = _run(event, waiting[-1]["event"][-1]) if waiting else 0
+        last = max(len(event) - _run(event[::-1], event[-1]), first)
+        head, middle, tail = (
+            {name: values[start:stop] for name, values in chunk.items()}
+            for start, stop in ((0, first), (first, last), (last, None))
+        )
+        waiting += [head] * bool(first)
+        if first < len(event):
+            yield from ([join(waiting)] if waiting else []) + [middle] * (last > first)
+            waiting = [tail]
+    if waiting:
+        yield join(waiting)
+
+
+def _run(values: np.ndarray, value: float) -> int:
+    """How many at the start are equal to `value`."""
+    for start in range(0, len(values), _LOOKED_AT):
+        if (differs := values[start : start + _LOOKED_AT] != value).any():
+            return start + int(differs.argmax())
+    return len(values)
 
 
 def _require_once(numbers: list[np.ndarray]) -> None:

@@ -85,9 +85,9 @@ def _checked(
             n: v.astype(np.int32 if n == "section" else np.float32, copy=False)
             for n, v in rows.items()
         }
-        if odd := [name for name, values in rows.items() if not np.isfinite(values.sum())]:
+        if odd := [name for name, values in rows.items() if not np.isfinite(values).all()]:
             raise InputError(f"a hit's {odd[0]} is not finite")
-        response = np.abs(rows["energy"].sum(dtype=float)) / (truth["truth.energy"].sum() or np.nan)
+        response = np.abs(rows["energy"].sum()) / (truth["truth.energy"].sum() or np.nan)
         if is_energy and (
             response > _RESPONSES[1] or (0 < response < _RESPONSES[0] and len(counts) >= 10)
         ):

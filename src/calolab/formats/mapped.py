@@ -123,8 +123,10 @@ def _row_per_hit(fields: Fields, chunks: Iterator[Chunk]) -> Iterator[Batch]:
     for events, rows in batches:
         for name in [name for name in rows if name.startswith("truth.")]:
             values = rows.pop(name)
-            events[name] = values[np.cumsum(events["rows"]) - events["rows"]]
-            if (differs := np.repeat(events[name], events["rows"]) != values).any():
-                number = np.repeat(events["id"], events["rows"])[differs.argmax()]
+            starts = np.cumsum(events["rows"]) - events["rows"]
+            events[name], changes = values[starts], values[1:] != values[:-1]
+            changes[starts[1:] - 1] = False
+            if changes.any():
+                number = events["id"][np.searchsorted(starts, changes.argmax(), "right") - 1]
                 raise InputError(f"the rows of event {number:.15g} disagree about the beam")
         yield Batch(events, rows)

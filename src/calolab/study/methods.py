@@ -55,7 +55,7 @@ class Judge:
                 "readout": job.readout,
                 "sample": name,
                 "showers": self.hits.showers(name),
-                "threshold": (readout := self.hits.reader.readout).threshold,
+                "threshold": [(readout := self.hits.reader.readout).channels[0], readout.threshold],
                 "hcal": readout.hcal and readout.hcal.model_dump(),
             }
             try:

@@ -115,7 +115,12 @@ def predict(
 
 def _readout_of(model: Model) -> Readout:
     """What of the training's readout applies to hits from elsewhere."""
-    hcal, threshold = model.provenance.get("hcal"), model.provenance.get("threshold", 0.0)
+    channel, threshold = model.provenance.get("threshold", ("", 0.0))
+    if threshold and channel != model.signals.channels[0]:
+        if model.signals.frame:
+            raise InputError(f"its threshold is on {channel}, so it predicts only within a study")
+        threshold = 0.0  # simulated hits have passed it
+    hcal = model.provenance.get("hcal")
     return Readout().model_copy(update={"threshold": threshold, "hcal": hcal and Hcal(**hcal)})
 
 

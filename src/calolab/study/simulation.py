@@ -61,17 +61,15 @@ class Simulation(Study):
             return table
         if isinstance(train := samples.get("train", {}), dict) and "energy" not in train:
             samples = samples | {"train": {"widen": [3, 1.2]} | train}
-        defaults, sections = (
-            dict(_DEFAULT_SAMPLES),
-            isinstance(detector, dict) and detector.get("sections"),
-        )
-        electrons = over(defaults["electrons"], samples.get("electrons", {}))
-        for name in list(sections)[1:] if isinstance(sections, dict) else ():
-            defaults[f"electrons-{name}"] = over({"start": name}, electrons)
+        defaults = dict(_DEFAULT_SAMPLES)
+        sections = detector.get("sections") if isinstance(detector, dict) else None
+        if isinstance(sections, dict) and isinstance(
+            electrons := samples.get("electrons", {}), dict
+        ):
+            for name in list(sections)[1:]:
+                defaults[f"electrons-{name}"] = defaults["electrons"] | electrons | {"start": name}
         filled = {
-            n: over(beam | over({}, defaults.get(n, {})), own)
-            for n, own in (defaults | samples).items()
-            if isinstance(defaults.get(n, {}), dict)
+            n: over(beam | defaults.get(n, {}), own) for n, own in (defaults | samples).items()
         }
         return table | {"samples": filled}
 
