@@ -16,6 +16,7 @@ test: .venv/installed-dev
 
 benchmark: .venv/installed
 	$(BIN)/python benchmarks/simulation.py
+	$(BIN)/python benchmarks/scans.py
 	$(BIN)/python benchmarks/networks.py
 	$(BIN)/python benchmarks/imports.py
 

@@ -60,7 +60,7 @@ def test_other_hits_are_refused_and_far_events_are_flagged():
     assert flagged[test.beam_energy > 10_000].all()
     assert not flagged[(test.beam_energy > 4000) & (test.beam_energy < 6000)].any()
 
-    layout, scales = test.measured.signals
+    layout, scales, *_ = test.measured.signals
     finer = CellLayout((Grid((-35, -35, 0), (5, 5, 20), (14, 14, 5)),))
     for signals, message in [
         (Signals(finer, scales), "7 x 7 x 5 cells of 10 x 10 x 20 mm .* not 14 x 14 x 5"),

@@ -113,9 +113,10 @@ def test_drawing_hits_keeps_the_pooled_sums_on_average():
     torch.manual_seed(0)
     ragged, energy = Ragged(torch.tensor([3000, 0, 50, 5000])), torch.randn(8050, 1).exp() ** 2
     weights, values = torch.cat([energy, energy.sqrt(), energy**0], 1), torch.rand(8050, 2)
-    draws = [_draw_hits(values, weights, ragged.sum(weights), ragged) for _ in range(200)]
-    assert max(draws[0][2].sizes) < 500
-    mean = torch.stack([drawn.pool(weight, value) for value, weight, drawn in draws]).mean(0)
+    features = Features((values, weights), torch.cat([torch.zeros(4, 1), ragged.sum(weights)], 1))
+    draws = [_draw_hits(*_draw_hits(features, ragged, 1200), 400) for _ in range(200)]
+    assert max(draws[0][1].sizes) < 500
+    mean = torch.stack([drawn.pool(*reversed(kept.hits)) for kept, drawn in draws]).mean(0)
     torch.testing.assert_close(mean, ragged.pool(weights, values), rtol=0.02, atol=0)
 
 

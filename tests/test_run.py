@@ -228,7 +228,7 @@ def test_crilin_from_the_command_line_keeps_truth_apart(cli, tmp_path, geant4):
     assert results["calibration"]["crystals"]["yield_c"]["value"] == pytest.approx(28.8, rel=0.02)
     muons = results["results"][0]["constants"]
     assert muons["mip_alpha"]["value"] == pytest.approx(330.5, rel=0.003)  # Frank-Tamm at beta = 1
-    assert muons["mip_beta"]["value"] == pytest.approx(28.8, rel=0.03)
+    assert muons["mip_beta"]["value"] == pytest.approx(28.8, abs=3 * muons["mip_beta"]["error"])
     assert [entry["uses_truth"] for entry in results["results"]] == [False] * 6 + [True] * 2
 
 

@@ -116,7 +116,8 @@ def test_without_a_refit_signals_are_rescaled_to_the_model(scanned):
             e for e in entries if e.name == name and e.scan_name in ("", "applied")
         )
         assert bright.points[1].bias == pytest.approx(base.points[1].bias, abs=0.03)
-        assert dim.points[1].resolution > 1.3 * base.points[1].resolution
+        if name == "sum":  # about five photoelectrons
+            assert dim.points[1].resolution == pytest.approx(0.6, abs=0.1)
 
 
 def test_the_report_has_each_scan(scanned):

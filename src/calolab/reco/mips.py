@@ -39,7 +39,6 @@ def fit_mips(muons: Sample, photons_per_mev: float) -> Fit:
         "mip_threshold": offset.scaled(-1 / beta.value),
     }
     threshold = constants["mip_threshold"].value
-    constants["mip_ratio"] = alpha.scaled(length / threshold)
     line = np.array([threshold - alpha.value * length / beta.value, photons_per_mev / beta.value])
     curve = np.linspace(low, high, 200)
     rays = (offset.value + beta.value * curve).clip(0)

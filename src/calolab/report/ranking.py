@@ -33,7 +33,6 @@ _CONSTANTS = {
     "mip_gamma": "their line's offset, in photons",
     "mip_deposit": "mean deposit in MeV",
     "mip_threshold": "the deposit in MeV at which delta rays begin to shine",
-    "mip_ratio": "photons per MeV at that deposit",
 }
 _NOTHING = "-"
 

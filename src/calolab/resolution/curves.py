@@ -58,7 +58,7 @@ def fit_curve(
     errors = np.max((np.sqrt((squares + sigmas * spread).clip(0)) - terms) / sigmas, axis=0)
     per_square = np.divide(errors, spread, out=np.zeros(len(TERMS)), where=spread > 0)
     noise, stochastic, constant = (
-        Value(value=v, error=e) for v, e in zip(terms, errors, strict=True)
+        Value(value=v, error=abs(e)) for v, e in zip(terms, errors, strict=True)
     )
     return Curve(
         noise=noise,
