@@ -1,40 +1,19 @@
 """From true and reconstructed energies (GeV) to points and curves."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from calolab.errors import InputError
 from calolab.resolution.bins import Bin, make_bins
 from calolab.resolution.curves import fit_curve
-from calolab.resolution.estimators import FEWEST_EVENTS, centre_and_width, estimate, quantiles
+from calolab.resolution.estimators import FEWEST_EVENTS, centre_and_width, quantiles
 from calolab.resolution.linearity import slope_matrix
-from calolab.resolution.results import Curve, Point, Reference, Remainder, Resolution, Value
+from calolab.resolution.remainder import hcal_parts, remainder
+from calolab.resolution.replicas import Replicated, at_bin_energy, estimates_in
+from calolab.resolution.results import Curve, Point, Reference, Resolution, Value
 from calolab.resolution.settings import Analysis
 from calolab.units import GEV
 
 _SLOPE_SIGNIFICANCE = 5.0
-
-
-class Replicated(NamedTuple):
-    """A value for each bin, and a row of bootstrap deviations for each."""
-
-    values: np.ndarray
-    deviations: np.ndarray
-
-    @property
-    def errors(self) -> np.ndarray:
-        return np.asarray(self.deviations.std(axis=1))
-
-    def over(self, other: "Replicated") -> "Replicated":
-        ratio = self.values / other.values
-        deviations = (self.deviations - ratio[:, None] * other.deviations) / other.values[:, None]
-        return Replicated(ratio, deviations)
-
-
-def at_bin_energy(true: np.ndarray, reconstructed: np.ndarray, slope: float) -> np.ndarray:
-    """Move each event along the response to the bin's mean energy, so its width adds none."""
-    return np.asarray(reconstructed - slope * (true - true.mean()))
 
 
 def analyse(
@@ -74,8 +53,8 @@ def analyse(
             fit_linearised = linearised and fit_curve(energy, *linearised, events, analysis)
             if hcal and linearised:
                 without_hcal = {
-                    name: _remainder(linearised, part, energy, events, analysis)
-                    for name, part in _hcal_parts(hcal, true, bins, energy, analysis).items()
+                    name: remainder(linearised, part, energy, events, analysis)
+                    for name, part in hcal_parts(hcal, true, bins, energy, analysis).items()
                 }
         else:
             terms = len(analysis.free_terms)
@@ -133,13 +112,6 @@ def _usable_bins(
     return usable, first_pass
 
 
-def _estimates(bins: list[Bin], samples: list[np.ndarray], analysis: Analysis) -> list[np.ndarray]:
-    # Seeded by its events, a bin is resampled alike for every method.
-    seeds = [int(b.members[0]) for b in bins]
-    estimates = [estimate(s, analysis.estimator, n) for s, n in zip(samples, seeds, strict=True)]
-    return [np.array(column) for column in zip(*estimates, strict=True)]
-
-
 def _measure(
     bins: list[Bin],
     samples: list[np.ndarray],
@@ -147,7 +119,7 @@ def _measure(
     to_slopes: np.ndarray,
     analysis: Analysis,
 ) -> tuple[list[Point], Replicated, Replicated | None]:
-    centres, widths, deviations = _estimates(bins, samples, analysis)
+    centres, widths, deviations = estimates_in(bins, samples, analysis)
     response = Replicated(centres / energy, deviations[:, 0] / energy[:, None])
     width = Replicated(widths / energy, deviations[:, 1] / energy[:, None])
     slope = Replicated(to_slopes @ centres, to_slopes @ deviations[:, 0])
@@ -198,39 +170,6 @@ def _deviation(points: list[Point], fit: Curve | None, analysis: Analysis) -> Va
     )
     distance = np.abs(found - fit.at(energy)[0]).mean()
     return Value(value=distance, error=np.linalg.norm(errors) / len(inside))
-
-
-def _hcal_parts(
-    hcal: tuple[float, float, np.ndarray],
-    true: np.ndarray,
-    bins: list[Bin],
-    energy: np.ndarray,
-    analysis: Analysis,
-) -> dict[str, Replicated]:
-    """The HCAL's resolution if it took the whole beam, and on what it does take."""
-    stochastic, constant, perfect = hcal
-    samples = [at_bin_energy(true[b.members], perfect[b.members], 1.0) for b in bins]
-    _, widths, deviations = _estimates(bins, samples, analysis)
-    return {
-        "nominal": Replicated(
-            np.hypot(stochastic / np.sqrt(energy), constant), 0 * deviations[:, 1]
-        ),
-        "floor": Replicated(widths / energy, deviations[:, 1] / energy[:, None]),
-    }
-
-
-def _remainder(
-    total: Replicated, part: Replicated, energy: np.ndarray, events: np.ndarray, analysis: Analysis
-) -> Remainder:
-    # Both were resampled alike, so what they share cancels in the errors.
-    paired = total.deviations - part.deviations * (part.values / total.values)[:, None]
-    squares, spread = total.values**2 - part.values**2, 2 * total.values * paired.std(axis=1)
-    values = np.sqrt(squares.clip(0))
-    errors = np.sqrt(squares.clip(0) + spread) - values
-    return Remainder(
-        points=[Value(value=v, error=e) for v, e in zip(values, errors, strict=True)],
-        fit=fit_curve(energy, total.values, paired, events, analysis, part.values),
-    )
 
 
 def _references(

@@ -144,7 +144,7 @@ def _make(deposits: Shards, products: list[_Product], executor: Executor, advanc
     totals, streams = Totals([chain.response for chain in chains]), products[0].streams
 
     def values(batch: Batch) -> list[Columns]:
-        read = (product.reader.read(batch, streams).events for product in shaped)
+        read = (product.reader.read(batch, product.streams).events for product in shaped)
         sums = read_totals(chains, totals.of(batch), batch, streams)
         return [
             *(
@@ -157,14 +157,14 @@ def _make(deposits: Shards, products: list[_Product], executor: Executor, advanc
     def read_shard(shard: Shard) -> list[Columns]:
         with ExitStack() as files:
             writers = [
-                (p.reader, files.enter_context(hits.writer(p.reader.signals.to_json())))
+                (p, files.enter_context(hits.writer(p.reader.signals.to_json())))
                 for p in stored
                 if not (hits := p.hits_of(shard)).exists
             ]
             whole, parts = replace(shard, limit=shard.stop), []
             for batch in whole.batches() if writers or unstored else ():
-                for reader, add in writers:
-                    add(reader.read(batch, streams))
+                for product, add in writers:
+                    add(product.reader.read(batch, product.streams))
                 parts.append(values(batch))
         advance(len(shard))
         return [join(own) for own in zip(*parts, strict=True)]
