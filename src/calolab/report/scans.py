@@ -98,7 +98,7 @@ def terms(points: Sequence[ScanPoint]) -> Figure:
     drawn = [panel(f"resolution at {energies[len(energies) // 2]:g} GeV [%]", 100, at_middle)]
     drawn += [panel(*TERMS[name], term(name)) for name in TERMS if name in free]
     if any(entry.deviation for entry in entries):
-        drawn.append(panel("mean deviation from the curve [%]", 100, lambda entry: entry.deviation))
+        drawn.append(panel("mean deviation [%]", 100, lambda entry: entry.deviation))
     return panels.draw(drawn, one_legend=True)
 
 
