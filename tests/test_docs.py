@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from importlib import import_module
 from pathlib import Path
 from typing import get_args
 
@@ -75,3 +76,10 @@ def test_the_examples_from_simulate_to_export_run(tmp_path, monkeypatch, geant4)
     exec(example, names)
     assert len(names["found"].sigma) == 100
     assert (tmp_path / "model.json").exists()
+
+
+def test_the_validation_page_is_what_its_results_give(monkeypatch):
+    monkeypatch.syspath_prepend(DOCS.parent / "validation")
+    page = import_module("page").render()
+    assert page == (DOCS / "validation.md").read_text()
+    assert all((DOCS / name).exists() for name in re.findall(r"\((figures/.*?)\)", page))

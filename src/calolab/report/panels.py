@@ -49,6 +49,8 @@ def draw_panel(axes: Axes, panel: Panel, legend: bool = True) -> None:
 
 def draw(panels: Sequence[Panel], columns: int = 3, one_legend: bool = False) -> Figure:
     figure, all_axes = grid(len(panels), columns, height=4.4 if len(panels) < 3 else 3.6)
+    longest = max((len(tick) for panel in panels for tick in panel.x_ticks), default=0)
+    figure.set_figheight(figure.get_figheight() * (1 + min(longest, 60) / 100))
     for axes, panel in zip(all_axes, panels, strict=True):
         draw_panel(axes, panel, legend=not one_legend)
     if one_legend:

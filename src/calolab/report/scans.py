@@ -81,10 +81,14 @@ def terms(points: Sequence[ScanPoint]) -> Figure:
     axis, entries = _Axis.of(points), [entry for point in points for entry in point.entries]
     energies = sorted({r.energy_gev for entry in entries for r in entry.reference})
 
+    def label(entry: Entry) -> str:
+        """Where the channels are what varies, they must not part a method's points."""
+        if axis.key.endswith(".channels"):
+            return entry.name + ", uses truth" * entry.uses_truth
+        return entry.caveated
+
     def panel(y_label: str, factor: float, pick: Callable[[Entry], Value | None]) -> Panel:
-        values = [
-            (e.caveated, e.scan, (value := pick(e)) and value.scaled(factor)) for e in entries
-        ]
+        values = [(label(e), e.scan, (value := pick(e)) and value.scaled(factor)) for e in entries]
         return axis.panel(y_label, values)
 
     def at_middle(entry: Entry) -> Value | None:

@@ -56,6 +56,7 @@ def legend_below(figure: Figure, axes: Axes) -> None:
         # About 11 letters fit in an inch, and a marker takes the room of 8.
         room = int(11 * figure.get_figwidth() / (max(map(len, labels)) + 8))
         columns = max(min(len(labels), room), 1)
+        figure.set_figheight(figure.get_figheight() + 0.2 * max(len(labels) // columns - 2, 0))
         figure.legend(handles, labels, loc="outside lower center", ncols=columns)
 
 
