@@ -174,11 +174,7 @@ def _tidied(block: str, layout: _Layout, names: list[str], label: str | None) ->
                         cell if name == label else text.number(cell, layout.decimal_comma)
                     )
             except ValueError as error:
-                cause = (
-                    error
-                    if isinstance(error, InputError)
-                    else f"{name} is '{cell[:40]}', not a number"
-                )
+                cause = text.fault(error, name, cell, "a number")
                 raise InputError(f"in the line '{line}', {cause}") from None
     return pa.table(
         {

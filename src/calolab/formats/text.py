@@ -137,6 +137,11 @@ def number(cell: str, decimal_comma: bool) -> float:
     return float(digits.replace(",", ""))
 
 
+def fault(error: ValueError, name: str, cell: str, wanted: str) -> str:
+    """Why `number` refused a cell: its own reason, or that the cell is not what is `wanted`."""
+    return str(error) if isinstance(error, InputError) else f"{name} is '{cell[:40]}', not {wanted}"
+
+
 def _column(
     name: str, unit: str | None, cells: list[str], lines: list[int], decimal_comma: bool
 ) -> Column:
@@ -153,11 +158,7 @@ def _column(
         try:
             values[row] = number(match[1] if match else "", decimal_comma)
         except ValueError as error:
-            cause = (
-                error
-                if isinstance(error, InputError)
-                else f"{name} is '{cell[:40]}', not a finite number"
-            )
+            cause = fault(error, name, cell, "a finite number")
             raise InputError(f"line {line}: {cause}") from None
         own = match[2] if match else ""
         unit = unit or (own if row == 0 else None) or None
