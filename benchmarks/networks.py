@@ -1,28 +1,22 @@
-"""The papers' networks beside plain forms of the same shape, in training steps on real showers.
+"""Training steps on real showers: beside plain forms of the networks, and without the loader."""
 
-python benchmarks/networks.py [--steps N]
-"""
-
-import argparse
 import tempfile
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from calolab.reco import METHODS
-from calolab.reco.networks.geometry import Input
-from calolab.reco.networks.inference import choose_device, inputs
+from benchmarks.common import Options, samples_of, show
+from calolab.events import Sample
+from calolab.reco import METHODS, Task
+from calolab.reco.networks.geometry import Input, as_input
+from calolab.reco.networks.inference import choose_device
 from calolab.reco.networks.network import Network, Truth, dense
-from calolab.reco.networks.training import step
-from calolab.study.executor import Executor
-from calolab.study.hits import Request, read_out
-from calolab.study.reading import read_table
-from calolab.study.showers import simulate_samples
-from calolab.study.simulation import Simulation
-from calolab.study.workspace import Workspace
+from calolab.reco.networks.spool import Spool
+from calolab.reco.networks.training import half_precision, step
 
 PADDED_HITS = 245
 
@@ -74,58 +68,73 @@ class PaddedParticleNet(nn.Module):
         return self.head((state * real[..., None]).sum(1) / real.sum(1, keepdim=True).clamp(1))
 
 
-def rate(train: Callable[[Input], object], batches: Sequence[Input]) -> float:
-    """Events per second, after a first batch to warm up on."""
-    train(batches[0])
+def seconds_each(train: Callable, batches: Sequence) -> float:
+    """After a first third of the batches to warm up on."""
+    skipped = max(len(batches) // 3, 1)
+    float([train(batch) for batch in batches[:skipped]][-1])  # waits for a GPU
     start = time.perf_counter()
-    for batch in batches[1:]:
-        float(train(batch))  # waits for a GPU
-    return sum(len(batch.hcal) for batch in batches[1:]) / (time.perf_counter() - start)
+    float([train(batch) for batch in batches[skipped:]][-1])
+    return (time.perf_counter() - start) / (len(batches) - skipped)
 
 
-def compare(preset: str, kind: str, plain_form: type[nn.Module], steps: int, folder: str) -> None:
-    study, recipe = Simulation.read(read_table(preset)), METHODS[kind].read({"method": kind})
-    workspace, executor = Workspace(f"{folder}/{preset}"), Executor(progress=False)
-    workspace.claim()
-    events, device = recipe.batch * (steps + 1), choose_device(recipe)
-    deposits = simulate_samples(study, {"test": events, "electrons": 4}, workspace, executor)
-    (hits,) = read_out([Request(study, next(iter(study.readouts)), deposits)], workspace, executor)
-    measured = hits.samples()["test"].measured
-    whole, _ = measured.some_hits(events)
-    batches = list(inputs(replace(measured, batches=lambda: [whole]), recipe.batch, device))
-    truth = Truth(*[torch.full((recipe.batch,), 5000.0, device=device)] * 2)
+def compare(kind: str, sample: Sample, plain_form: type[nn.Module] | None, steps: int) -> None:
+    recipe = METHODS[kind].read({"method": kind})
+    device, (first, _) = choose_device(recipe), sample.measured.some_hits(1000)
+    example = as_input(first, np.zeros(len(first.counts)), device)
 
     def built() -> Network:
-        network = recipe.build(measured.signals, 0).to(device)
+        network = recipe.build(first.signals, first.counts.mean()).to(device)
         with torch.no_grad():
-            network.adapt(batches[0], truth)
+            network.adapt(example, Truth(*[torch.full_like(example.hcal, 5000.0)] * 2))
         return network
 
-    ours, plain = built(), plain_form(built()).to(device)
-    optimisers = [torch.optim.AdamW(net.parameters(), 1e-4, fused=True) for net in (ours, plain)]
+    ours = built()
+    optimiser, rng = (
+        torch.optim.AdamW(ours.parameters(), 1e-4, fused=True),
+        np.random.default_rng(0),
+    )
+    chosen = [rng.choice(len(sample.measured), ours.batch, replace=False) for _ in range(steps)]
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Spool(Path(folder), ours.features(example)) as spool,
+    ):
+        spool.fill(ours, Task(sample), np.array([]), lambda events: None)
+        loaded = [spool.read(events) for events in chosen]
+        alone = seconds_each(lambda batch: step(ours, optimiser, *batch), loaded)
+        whole = seconds_each(lambda events: step(ours, optimiser, *spool.read(events)), chosen)
+    title = f"{kind} on {device.type}, {first.counts.mean():.0f} hits an event"
+    show(title, f"{ours.batch / whole:,.1f} events/s")
+    show("  over the rate with batches loaded beforehand", f"{alone / whole:.2f}")
+    if plain_form:
+        parts = [hits for hits in first.split(ours.batch) if len(hits.counts) == ours.batch]
+        batches = [as_input(hits, np.zeros(ours.batch), device) for hits in parts]
+        plain = seconds_each(
+            plain_step(plain_form(built()).to(device), ours), batches[: max(steps // 4, 3)]
+        )
+        show("  over plain PyTorch", f"{plain / whole:.1f}")
 
-    def plain_step(batch: Input) -> Tensor:
-        optimisers[1].zero_grad()
-        loss = (plain(batch) - 1).square().mean()
+
+def plain_step(plain: nn.Module, like: Network) -> Callable[[Input], Tensor]:
+    optimiser = torch.optim.AdamW(plain.parameters(), 1e-4, fused=True)
+
+    def train(batch: Input) -> Tensor:
+        optimiser.zero_grad()
+        with half_precision(like, batch.hcal.device):
+            loss = (plain(batch) - 1).square().mean()
         loss.backward()
-        optimisers[1].step()
+        optimiser.step()
         return loss.detach()
 
-    fast = rate(lambda b: step(ours, optimisers[0], ours.features(b), b.ragged, truth), batches)
-    slow = rate(plain_step, batches[:3])  # its cost does not depend on the events
-    print(
-        f"{kind} on {device.type}: {fast:.1f} events/s, plain {slow:.2f}: {fast / slow:.1f} times"
+    return train
+
+
+def run(options: Options) -> None:
+    more = 10 if torch.cuda.is_available() else 1
+    pbwo4, crilin = (
+        samples_of(preset, {"train": 1000}, options.folder)["train"]
+        for preset in ("pbwo4", "crilin")
     )
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=3)
-    steps = parser.parse_args().steps
-    with tempfile.TemporaryDirectory() as folder:
-        compare("pbwo4", "resnet3d", DenseResNet, steps, folder)
-        compare("crilin", "particlenet", PaddedParticleNet, 4 * steps, folder)
-
-
-if __name__ == "__main__":
-    main()
+    compare("resnet3d", pbwo4, DenseResNet, 4 * more)
+    compare("particlenet", crilin, PaddedParticleNet, 12 * more)
+    compare("hitnet", pbwo4, None, 150)
+    compare("hitnet", crilin, None, 150)

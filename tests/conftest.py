@@ -12,7 +12,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session")
 def geant4():
-    return require_geant4("FTFP_BERT")
+    return require_geant4()
 
 
 @pytest.fixture(scope="session")

@@ -12,7 +12,6 @@ from calolab.events import (
     Measured,
     Sample,
     Signals,
-    join,
     under_prefix,
 )
 from calolab.readout import Chain, Digitiser, Readout, Response, completed
@@ -41,7 +40,7 @@ def source(particle, energy, **beam):
 def simulated(geant4, detector, beam, events, physics_list="FTFP_BERT"):
     with Simulator(geant4, detector, Transport(physics_list=physics_list)) as simulator:
         batches = list(simulator.batches(beam, range(events)))
-    return Batch(join(b.events for b in batches), join(b.rows for b in batches))
+    return Batch.of(batches)
 
 
 def truth_of(batch):
@@ -90,7 +89,7 @@ def sample_with_hits(hits):
     behind = np.random.default_rng(0).uniform(100, 3000, len(inside))
     truth = {"energy": inside + behind, "available": inside + behind, "virtual_detector": behind}
     values = hits.summary() | {"hcal": behind}
-    return Sample(Measured(hits.signals, values, lambda: hits.split(50)), truth)
+    return Sample(Measured(hits.signals, values, [(len(inside), lambda: hits.split(50))]), truth)
 
 
 def deposits(starts, ends, energy=1.0, events=1, track=1, quenching=1.0, behind=0.0, time=0.0):

@@ -76,7 +76,7 @@ def test_other_hits_are_refused_and_far_events_are_flagged():
 
 def test_a_file_that_is_no_model_is_refused(tmp_path):
     (tmp_path / "model").write_text("true,reco")
-    with pytest.raises(InputError, match="not a calolab model"):
+    with pytest.raises(InputError, match="not a whole calolab model"):
         Model.load(tmp_path / "model")
 
 

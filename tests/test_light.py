@@ -44,7 +44,7 @@ def deposits_and_reference(geant4, detector, beam, events, mode):
     """Summed photons and quenched energy: ours, then those of Geant4's processes."""
     totals = np.zeros(4)
     with Simulator(geant4, detector, Transport(), mode) as simulator:
-        tables = media(detector, simulator._bridge.electron_ranges, one_beta=False)
+        tables = media(detector, simulator.bridge.electron_ranges, one_beta=False)
         for _, shower in simulator.showers(beam, range(events)):
             rows, _ = score(shower.steps, tables)
             ours = rows["cherenkov"].sum(dtype=float), rows["energy"] @ rows["quenching"]

@@ -122,7 +122,9 @@ def test_tracks_are_converted_as_muons_and_showers_are_not():
         Signals(LAYOUT, {"cherenkov": 1.0}), np.full(6, 5), {"cell": cells, "cherenkov": energies}
     )
     truth = {"energy": np.full(6, 2e4), "deposited": np.array([150] * 4 + [6000] * 2)}
-    test = Sample(Measured(hits.signals, hits.summary(), lambda: [hits]), truth)
+    test = Sample(
+        Measured(hits.signals, hits.summary(), [(len(hits.counts), lambda: [hits])]), truth
+    )
     task = Task(muons, {"mips": muons}, yields={"cherenkov": 20.0})
     for tag, last in (("measured", 150), ("truth", 200)):
         chosen = method("sum", scale="electron", mip_sample="muons", mip_tag=tag)

@@ -178,7 +178,7 @@ def test_an_interrupted_training_resumes_to_the_same_weights(name, tmp_path, mon
             raise KeyboardInterrupt
         return step(*arguments)
 
-    monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr("calolab.resuming.CHECKPOINT_SECONDS", 0)
     monkeypatch.setattr(training, "step", interrupted)
     with pytest.raises(KeyboardInterrupt):
         trained(name, tmp_path, epochs=3)

@@ -14,7 +14,7 @@ import pytest
 import calolab
 from calolab.errors import InputError
 from calolab.study.reading import read_table
-from calolab.study.showers import plan_shards
+from calolab.study.sharding import plan_shards
 
 pytestmark = pytest.mark.xdist_group("run")  # they share one simulated folder
 

@@ -137,7 +137,7 @@ def test_unknown_list_and_material_are_input_errors(geant4):
 
 def test_a_dead_geant4_names_the_event(geant4):
     with Simulator(geant4, block(), Transport()) as simulator:
-        simulator._bridge._process.kill()
+        simulator.bridge.interrupt()
         with pytest.raises(Geant4Error, match="event 7 of sample 'test'"):
             next(simulator.showers(source("e-", "1 GeV"), range(7, 9)))
 

@@ -7,18 +7,21 @@ from calolab.errors import CalolabError, InputError
 
 if TYPE_CHECKING:
     from calolab.detector.equivalence import equivalent_thickness
+    from calolab.study.checking import check
     from calolab.study.doctor import doctor
     from calolab.study.imports import import_files
     from calolab.study.info import info
     from calolab.study.models import export, load_model, predict, train
     from calolab.study.reading import init
     from calolab.study.run import run
-    from calolab.study.samples import export_hits, load, show, simulate
+    from calolab.study.samples import export_hits, load, show
+    from calolab.study.simulating import replay, simulate
     from calolab.study.table import fit
 
 __all__ = [
     "CalolabError",
     "InputError",
+    "check",
     "doctor",
     "equivalent_thickness",
     "export",
@@ -30,6 +33,7 @@ __all__ = [
     "load",
     "load_model",
     "predict",
+    "replay",
     "run",
     "show",
     "simulate",
@@ -38,6 +42,7 @@ __all__ = [
 
 # Imported on first use, so that `calolab --help` loads no numerical library.
 _MODULES = {
+    "check": "study.checking",
     "doctor": "study.doctor",
     "equivalent_thickness": "detector.equivalence",
     "fit": "study.table",
@@ -46,7 +51,8 @@ _MODULES = {
     "init": "study.reading",
     "run": "study.run",
     **dict.fromkeys(("export", "load_model", "predict", "train"), "study.models"),
-    **dict.fromkeys(("export_hits", "load", "show", "simulate"), "study.samples"),
+    **dict.fromkeys(("export_hits", "load", "show"), "study.samples"),
+    **dict.fromkeys(("replay", "simulate"), "study.simulating"),
 }
 
 

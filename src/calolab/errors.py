@@ -20,6 +20,13 @@ class Geant4Error(CalolabError):
     """Geant4 could not be installed, built against or run."""
 
 
+class EventError(Geant4Error):
+    """Geant4 gave up on one event. Its `args` are the message, the sample and the event."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """The closing words of a message about an unknown name."""
     known = {choice.lower(): choice for choice in choices}

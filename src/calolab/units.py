@@ -1,4 +1,4 @@
-"""Quantities spelt with their unit, as floats in MeV, mm and ns (densities in g/cm3)."""
+"""Quantities spelt with their unit, as floats in MeV, mm and ns (g/cm3; computing time in s)."""
 
 import math
 import re
@@ -17,6 +17,7 @@ LIGHT_SPEED = 299.792458  # mm/ns
 ENERGY = {"GeV": hep.GeV, "MeV": hep.MeV, "keV": hep.keV, "eV": hep.eV, "TeV": hep.TeV}
 LENGTH = {"mm": hep.mm, "cm": hep.cm, "m": hep.m, "um": 1e-3, "µm": 1e-3, "nm": 1e-6}
 TIME = {"ns": hep.ns, "ps": 1e-3, "us": 1e3, "µs": 1e3}
+DURATION = {"s": 1.0, "ms": 1e-3, "min": 60.0, "h": 3600.0}
 DENSITY = {"g/cm3": 1.0, "g/cm^3": 1.0, "mg/cm3": 1e-3, "kg/m3": 1e-3}
 PER_ENERGY = {"/MeV": 1 / hep.MeV, "/keV": 1 / hep.keV, "/GeV": 1 / hep.GeV}
 LENGTH_PER_ENERGY = {"mm/MeV": hep.mm / hep.MeV, "cm/MeV": hep.cm / hep.MeV}
@@ -52,6 +53,7 @@ Energy = Annotated[float, BeforeValidator(partial(parse, units=ENERGY)), Field(g
 Coordinate = Annotated[float, BeforeValidator(partial(parse, units=LENGTH))]
 Length = Annotated[Coordinate, Field(gt=0)]
 Time = Annotated[float, BeforeValidator(partial(parse, units=TIME)), Field(ge=0)]
+Duration = Annotated[float, BeforeValidator(partial(parse, units=DURATION)), Field(gt=0)]
 Density = Annotated[float, BeforeValidator(partial(parse, units=DENSITY)), Field(gt=0)]
 PerEnergy = Annotated[float, BeforeValidator(partial(parse, units=PER_ENERGY)), Field(gt=0)]
 LengthPerEnergy = Annotated[

@@ -7,7 +7,7 @@ from typer import Argument, Exit, Option, Typer
 
 import calolab
 from calolab.cli import files, models
-from calolab.cli.options import Changes, Workers
+from calolab.cli.options import Changes, Scale, Scheduler, Workers
 from calolab.study.reading import parse_changes
 
 app = Typer(
@@ -47,16 +47,17 @@ def _options(
 def run(
     study: Study,
     out: Annotated[Path | None, Option(help="Folder. [default: calolab-out/STUDY]")] = None,
-    scale: Annotated[str, Option(metavar="quick|standard|paper", help="Sample sizes.")] = "quick",
+    scale: Scale = "quick",
     only: Annotated[str, Option(metavar="METHOD,...", help="Just these methods or scans.")] = "",
     workers: Workers = None,
+    scheduler: Scheduler = None,
     seed: Seed = None,
     changes: Changes = None,
     stages: Stages = None,
 ) -> None:
     """Simulate, read out, reconstruct, and write a report."""
     results = calolab.run(
-        study, out, scale=scale, only=only, workers=workers, seed=seed,
+        study, out, scale=scale, only=only, workers=workers, scheduler=scheduler, seed=seed,
         changes=parse_changes(changes or ()), stages=stages,
     )  # fmt: skip
     print(f"\n{results}\n\nReport: {results.report.absolute()}")
@@ -72,19 +73,51 @@ def init(preset: Annotated[str, Argument(help="pbwo4, crilin, ...")]) -> None:
 def simulate(
     study: Study,
     out: Annotated[Path, Option(help="Folder for the showers.")],
-    events: Annotated[int, Option(help="How many.")],
-    sample: Annotated[str, Option(help="One of the study's samples, or its main beam.")] = "beam",
+    events: Annotated[int | None, Option(help="[default: all that `run` needs]")] = None,
+    sample: Annotated[str | None, Option(help="One of the study's samples.")] = None,
+    scale: Scale = "quick",
+    shard: Annotated[str | None, Option(metavar="I/N", help="Just one job's share.")] = None,
     workers: Workers = None,
+    scheduler: Scheduler = None,
     seed: Seed = None,
     changes: Changes = None,
     stages: Stages = None,
 ) -> None:
     """Store showers, to be read with calolab.load."""
     folder = calolab.simulate(
-        study, out, events, sample=sample, workers=workers, seed=seed,
+        study, out, events, sample=sample, scale=scale, shard=shard, workers=workers,
+        scheduler=scheduler, seed=seed, changes=parse_changes(changes or ()), stages=stages,
+    )  # fmt: skip
+    what = f"{events:,} events" if events else "The showers"
+    print(f"The showers of shard {shard} are in {folder}" if shard else f"{what} are in {folder}")
+
+
+@app.command()
+def check(
+    study: Study,
+    out: Annotated[Path | None, Option(help="Folder. [default: calolab-out/STUDY]")] = None,
+    scale: Scale = "standard",
+    only: Annotated[str, Option(metavar="METHOD,...", help="Just these methods.")] = "",
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    seed: Seed = None,
+    changes: Changes = None,
+    stages: Stages = None,
+    json: Annotated[bool, Option("--json", help="Print the result as JSON.")] = False,
+) -> None:
+    """Compare fast with full transport on a study's detector."""
+    found = calolab.check(
+        study, out, scale=scale, only=only, workers=workers, scheduler=scheduler, seed=seed,
         changes=parse_changes(changes or ()), stages=stages,
     )  # fmt: skip
-    print(f"{events:,} events are in {folder}")
+    print(found.model_dump_json(indent=1) if json else found)
+    raise Exit(1 if found.differs else 0)
+
+
+@app.command()
+def replay(failure: Annotated[Path, Argument(help="The failed-*.json that a run named.")]) -> None:
+    """Simulate a failed event again, with all of Geant4's output."""
+    print(calolab.replay(failure))
 
 
 @app.command()
@@ -130,9 +163,13 @@ def fit(
 
 
 @app.command()
-def doctor() -> None:
+def doctor(
+    install: Annotated[
+        bool, Option("--install", help="First install Geant4 if there is none.")
+    ] = False,
+) -> None:
     """Say what was found on this machine, and what to do about anything missing."""
-    findings = calolab.doctor()
+    findings = calolab.doctor(install=install)
     for subject, found, advice, ok in findings:
         print(f"{subject:9} {found}{'' if ok else '  <- PROBLEM'}")
         if advice:

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 import calolab
-from calolab.cli.options import Changes, Folder, Overwrite, Readout, Sample
+from calolab.cli.options import Changes, Folder, Overwrite, Readout, Sample, Scale
 from calolab.files import atomic, require_new
 from calolab.study.reading import parse_changes, read_mapping
 
@@ -80,7 +80,7 @@ def show(
 @app.command()
 def info(
     subject: Annotated[str, Argument(metavar="STUDY|FILE", help="A study, or a file of hits.")],
-    scale: Annotated[str, Option(metavar="quick|standard|paper", help="Sample sizes.")] = "quick",
+    scale: Scale = "quick",
     changes: Changes = None,
 ) -> None:
     """A study's depth, channels, overlaps and cost; or a file's columns and a draft mapping."""

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 import calolab
-from calolab.cli.options import Changes, Folder, Overwrite, Readout, Sample, Workers
+from calolab.cli.options import Changes, Folder, Overwrite, Readout, Sample, Scheduler, Workers
 from calolab.files import require_new
 from calolab.study.reading import parse_changes
 
@@ -45,6 +45,7 @@ def predict(
     readout: Readout = None,
     sample: Sample = None,
     workers: Workers = None,
+    scheduler: Scheduler = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Apply a model to stored showers."""
@@ -52,7 +53,9 @@ def predict(
 
     require_table_name(out, text=True)
     require_new(out, overwrite)
-    found = calolab.predict(model, folder, readout=readout, sample=sample, workers=workers)
+    found = calolab.predict(
+        model, folder, readout=readout, sample=sample, workers=workers, scheduler=scheduler
+    )
     write_predictions(out, *found)
     outside = found.out_of_range.sum()
     print(f"{len(found.energy):,} events, {outside:,} of them outside the trained range: {out}")

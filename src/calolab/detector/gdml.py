@@ -28,6 +28,11 @@ def to_gdml(detector: Detector) -> str:
     return tostring(document.root, encoding="unicode")
 
 
+def geant4_name(name: str, material: Material) -> str:
+    """A material's name in GDML, kept apart from those of elements and NIST materials."""
+    return material.nist if material.nist and material.density is None else f"material_{name}"
+
+
 class _Document:
     def __init__(self, detector: Detector) -> None:
         self.root = Element("gdml")
@@ -40,9 +45,8 @@ class _Document:
             self.references[name] = self.material(name, material)
 
     def material(self, name: str, material: Material) -> str:
-        if material.nist and material.density is None:
-            return material.nist
-        reference = f"material_{name}"  # apart from the names of elements and NIST materials
+        if (reference := geant4_name(name, material)) == material.nist:
+            return reference
         node = SubElement(self.materials, "material", name=reference)
         SubElement(node, "D", value=repr(material.density), unit="g/cm3")
         for element, count in sorted(material.atoms.items()):

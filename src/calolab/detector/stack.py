@@ -1,5 +1,6 @@
 """A detector: sections along z, from the front face at z = 0."""
 
+import math
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from itertools import accumulate, pairwise
@@ -15,7 +16,7 @@ from calolab.errors import suggest
 from calolab.settings import Name, Settings
 from calolab.units import Length
 
-MAX_LAYERS = 2000
+MAX_LAYERS, MAX_MATRIX_CELLS = 2000, 10_000_000
 MAX_EXTENT = 20_000.0  # mm; single-precision positions still resolve 2 um here
 # The world exceeds the detector by this much (mm), so that primaries start inside it.
 MARGIN = 0.002
@@ -49,7 +50,9 @@ class Detector(Settings):
         if any(bool(section.volumes) != bool(self.survey) for section in self._sections.values()):
             raise ValueError("a gdml file goes with sections that all name their volumes")
         if sum(len(one.layers) * one.repeat for one in self._sections.values()) > MAX_LAYERS:
-            raise ValueError(f"more than {MAX_LAYERS} layers")
+            raise ValueError(f"more than {MAX_LAYERS} layers; lower the repeat")
+        if sum(math.prod(m.count) for p in self.placed if (m := p.layer.matrix)) > MAX_MATRIX_CELLS:
+            raise ValueError(f"more than {MAX_MATRIX_CELLS:,} matrix cells; cut slabs into cells")
         if max(self.size) > MAX_EXTENT:
             raise ValueError(f"larger than {MAX_EXTENT / 1000:g} m; check the units")
         if not self.active:

@@ -4,17 +4,19 @@ from calolab.events.hits import Hits, Signals, event_sums
 from calolab.events.layout import CellLayout, Frame, Grid
 from calolab.events.record import CHANNELS, FACES, Channel, Columns, leakage
 from calolab.events.samples import (
+    PIECE_EVENTS,
     Measured,
     Sample,
     beam_levels,
     under_prefix,
     with_prefix,
 )
-from calolab.events.shards import Batch, Shard, join
+from calolab.events.shards import Batch, Shard, all_events, join
 
 __all__ = [
     "CHANNELS",
     "FACES",
+    "PIECE_EVENTS",
     "Batch",
     "CellLayout",
     "Channel",
@@ -26,6 +28,7 @@ __all__ = [
     "Sample",
     "Shard",
     "Signals",
+    "all_events",
     "beam_levels",
     "event_sums",
     "join",

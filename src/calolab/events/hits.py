@@ -10,6 +10,7 @@ import numpy as np
 from calolab.errors import InputError
 from calolab.events.layout import CellLayout, Frame
 from calolab.events.record import Columns
+from calolab.events.shards import Batch, join
 from calolab.units import LIGHT_SPEED
 
 
@@ -73,6 +74,12 @@ class Hits:
     counts: np.ndarray
     columns: Columns
 
+    @classmethod
+    def of(cls, parts: Iterable["Hits"]) -> "Hits":
+        listed = list(parts)
+        counts = np.concatenate([part.counts for part in listed])
+        return cls(listed[0].signals, counts, join(part.columns for part in listed))
+
     @cached_property
     def event(self) -> np.ndarray:
         """Which of these events each hit belongs to."""
@@ -103,9 +110,8 @@ class Hits:
 
     def select(self, events: np.ndarray) -> "Hits":
         """The events for which a mask is true."""
-        rows = np.repeat(events, self.counts)
-        columns = {name: values[rows] for name, values in self.columns.items()}
-        return Hits(self.signals, self.counts[events], columns)
+        table, columns = Batch({"rows": self.counts}, self.columns).select(events)
+        return Hits(self.signals, table["rows"], columns)
 
     def seen_by(self, signals: Signals) -> "Hits":
         """The hits that a readout of just these channels would have. A hit that only another

@@ -1,16 +1,21 @@
 """Samples of hits, and the view of one that holds no truth."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
 from calolab.events.hits import Hits, Signals
 from calolab.events.record import Columns
-from calolab.events.shards import Batch, Shard, join
+from calolab.events.shards import Batch, Shard, all_events
 
 _MOST_LEVELS, _LEVEL_GAP, _LEVEL_WIDTH = 30, 0.02, 0.15  # the last two as shares of the energy
 _ENOUGH_HITS = 1_000_000
+_PIECE_HITS, PIECE_EVENTS = 1_000_000, 8192
+
+Read = Callable[[], Iterable[Hits]]
 
 
 def with_prefix(prefix: str, columns: Columns) -> Columns:
@@ -36,11 +41,12 @@ class Measured:
     """All that a detector would know of a sample.
 
     `values` has, per event, what `Hits.summary` gives and the HCAL's energy if there is one.
+    `sources` give the hits: each has a number of events, and a function that reads them.
     """
 
     signals: Signals
     values: Columns
-    batches: Callable[[], Iterable[Hits]] = tuple
+    sources: Sequence[tuple[int, Read]] = ()
 
     def __len__(self) -> int:
         return len(self.values[self.signals.channels[0]])
@@ -70,8 +76,30 @@ class Measured:
 
     def hits(self) -> Iterator[Hits]:
         """All events in order, a batch of bounded size at a time."""
-        for batch in self.batches():
-            yield batch.seen_by(self.signals)
+        return (batch.seen_by(self.signals) for _, read in self.sources for batch in read())
+
+    def pieces(self, most: int = PIECE_EVENTS) -> list["Measured"]:
+        """Runs of events whose hits fit in memory, and which do not depend on the shards."""
+        hits_per_event = self.some_hits(64)[0].counts.mean()
+        size, bounds = int(np.clip(_PIECE_HITS / (hits_per_event + 1), 1, most)), self._bounds
+        pieces = []
+        for start in range(0, len(self), size):
+            first, last = bounds.searchsorted([start + 1, min(start + size, len(self))])
+            low, high = bounds[first - 1], bounds[last]
+            values = {name: column[low:high] for name, column in self.values.items()}
+            own = (np.arange(low, high) - start) // size == 0
+            pieces.append(
+                Measured(self.signals, values, self.sources[first - 1 : last]).select(own)
+            )
+        return pieces
+
+    @property
+    def _bounds(self) -> np.ndarray:
+        return np.cumsum([0, *(count for count, _ in self.sources)])
+
+    def _with_spans(self) -> Iterator[tuple[slice, Read]]:
+        for span, (_, read) in zip(pairwise(self._bounds), self.sources, strict=True):
+            yield slice(*span), read
 
     def some_hits(self, events: int) -> tuple[Hits, np.ndarray]:
         """Up to `events` typical events to take scales from, and their places in the sample.
@@ -84,10 +112,8 @@ class Measured:
             parts.append(batch)
             if sum(part.counts.sum() for part in parts) > _ENOUGH_HITS:
                 break
-        counts = np.concatenate([part.counts for part in parts])
-        return Hits(self.signals, counts, join(part.columns for part in parts)), chosen[
-            : len(counts)
-        ]
+        hits = Hits.of(parts)
+        return hits, chosen[: len(hits.counts)]
 
     def rescaled(self, scales: dict[str, float]) -> "Measured":
         """The same energies, as a readout with these signals per MeV would give them."""
@@ -97,34 +123,50 @@ class Measured:
 
     def multiplied(self, factors: Columns, signals: Signals) -> "Measured":
         """With some channels, or the HCAL, times a factor for each event."""
-
-        def batches() -> Iterator[Hits]:
-            stop = 0
-            for batch in self.batches():
-                start, stop = stop, stop + len(batch.counts)
-                scaled = {
-                    name: values * factors[name][start:stop].astype(np.float32)[batch.event]
-                    for name, values in batch.columns.items()
-                    if name in factors
-                }
-                yield Hits(signals, batch.counts, batch.columns | scaled)
-
+        sources = [
+            (
+                span.stop - span.start,
+                partial(_times, read, {n: f[span] for n, f in factors.items()}),
+            )
+            for span, read in self._with_spans()
+        ]
         values = {n: v * factors.get(n.partition("@")[0], 1) for n, v in self.values.items()}
-        return Measured(signals, values, batches)
+        return Measured(signals, values, sources)
 
     def select(self, events: np.ndarray) -> "Measured":
         """The events for which a mask is true."""
+        sources = [
+            (count, partial(_selected, read, events[span]))
+            for span, read in self._with_spans()
+            if (count := int(events[span].sum()))
+        ]
+        return Measured(self.signals, {n: v[events] for n, v in self.values.items()}, sources)
 
-        def batches() -> Iterator[Hits]:
-            stop, last = 0, np.flatnonzero(events).max(initial=0)
-            for batch in self.batches():
-                start, stop = stop, stop + len(batch.counts)
-                if (own := events[start:stop]).any():
-                    yield batch if own.all() else batch.select(own)
-                if stop > last:
-                    return
 
-        return Measured(self.signals, {n: v[events] for n, v in self.values.items()}, batches)
+def _times(read: Read, factors: Columns) -> Iterator[Hits]:
+    stop = 0
+    for batch in read():
+        start, stop = stop, stop + len(batch.counts)
+        scaled = {
+            name: values * factors[name][start:stop].astype(np.float32)[batch.event]
+            for name, values in batch.columns.items()
+            if name in factors
+        }
+        yield replace(batch, columns=batch.columns | scaled)
+
+
+def _selected(read: Read, events: np.ndarray) -> Iterator[Hits]:
+    stop, last = 0, np.flatnonzero(events)[-1]
+    for batch in read():
+        start, stop = stop, stop + len(batch.counts)
+        if (own := events[start:stop]).any():
+            yield batch if own.all() else batch.select(own)
+        if stop > last:
+            return
+
+
+def _as_hits(signals: Signals, read: Callable[[], Iterable[Batch]]) -> Iterator[Hits]:
+    return (Hits(signals, batch.events["rows"], batch.rows) for batch in read())
 
 
 @dataclass(frozen=True)
@@ -136,23 +178,20 @@ class Sample:
 
     @classmethod
     def of(
-        cls, signals: Signals, events: Columns, batches: Callable[[], Iterable[Batch]]
+        cls,
+        signals: Signals,
+        events: Columns,
+        sources: Iterable[tuple[int, Callable[[], Iterable[Batch]]]],
     ) -> "Sample":
-        """From a table of events, and the source of their hits."""
-
-        def hits() -> Iterator[Hits]:
-            return (Hits(signals, batch.events["rows"], batch.rows) for batch in batches())
-
-        measured = Measured(signals, under_prefix("measured", events), hits)
+        """From a table of events, and the sources of their hits."""
+        reads = [(count, partial(_as_hits, signals, read)) for count, read in sources]
+        measured = Measured(signals, under_prefix("measured", events), reads)
         return cls(measured, under_prefix("truth", events))
 
     @classmethod
     def read(cls, shards: tuple[Shard, ...]) -> "Sample":
-        return cls.of(
-            Signals.from_json(shards[0].header()),
-            join(shard.events() for shard in shards),
-            lambda: (batch for shard in shards for batch in shard.batches()),
-        )
+        sources = [(len(shard), shard.batches) for shard in shards]
+        return cls.of(Signals.from_json(shards[0].header()), all_events(shards), sources)
 
     def within(self, limits: tuple[float, float] | None, most: int | None = None) -> "Sample":
         """The first `most` events with kinetic energies in this range; None is no limit."""

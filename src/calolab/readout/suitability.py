@@ -1,14 +1,17 @@
 """Completing a readout for its detector, and refusing one that does not suit it."""
 
+import math
+
 from scipy.special import ndtr
 
 from calolab.detector import Detector, Material
 from calolab.errors import suggest
-from calolab.events import CellLayout, Channel
+from calolab.events import Channel
 from calolab.readout.layouts import read_grids
 from calolab.readout.settings import Readout
 
 MAX_NOISE_HITS = 100_000
+MAX_CELLS, MAX_CELLS_DEEP = 10**10, 10_000
 
 
 def completed(readout: Readout, detector: Detector) -> Readout:
@@ -74,7 +77,13 @@ def _for_section(readout: Readout, detector: Detector, section: str) -> Readout:
             raise ValueError(f"detection needs a refractive_index for {name}")
         if "scintillation" in channels and material.light_yield and not material.emission:
             raise ValueError(f"detection needs an emission spectrum for {name}")
-    cells = CellLayout(tuple(read_grids(detector, readout, section))).first_cells[-1]
+    shapes = [grid.shape for grid in read_grids(detector, readout, section)]
+    cells, deep = sum(map(math.prod, shapes)), sum(shape[2] for shape in shapes)
+    if cells > MAX_CELLS or deep > MAX_CELLS_DEEP:
+        raise ValueError(
+            f"{cells:,} cells in {deep:,} layers, and the limits are {MAX_CELLS:,} and "
+            f"{MAX_CELLS_DEEP:,}; make the cells larger"
+        )
     if readout.noise:
         if not (readout.threshold and readout.noise.get(channels[0])):
             raise ValueError("noise needs a threshold, and a value for the first channel")

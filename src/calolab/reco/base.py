@@ -1,6 +1,6 @@
 """What every method is: settings that `fit` parameters, and `predict` from measurements alone."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +12,7 @@ from pydantic import Field, model_validator
 from calolab.diagnostics import Diagnostic
 from calolab.events import Channel, Columns, Measured, Sample
 from calolab.resolution import Value
+from calolab.resuming import Stream, resumable
 from calolab.settings import Name, Settings
 from calolab.units import Energy
 
@@ -36,6 +37,16 @@ class Task:
     folder: Path | None = None
     track: Tracker = untracked
     yields: Mapping[str, float] = field(default_factory=dict)
+    stream: Stream = map
+
+    def rows(self, description: str, of: Callable[[Measured], np.ndarray]) -> Iterator[np.ndarray]:
+        """A fit's one pass over the training hits: rows for the events, a piece at a time."""
+        measured = self.train.measured
+        with self.track(description, len(measured)) as advance:
+            pieces, folder = measured.pieces(), self.folder
+            for piece in resumable(lambda own: {"rows": of(own)}, pieces, folder, self.stream):
+                advance(len(piece["rows"]))
+                yield piece["rows"]
 
 
 @dataclass(frozen=True)
@@ -60,6 +71,7 @@ class Method(Settings):
     """`channels`, `readouts` and `scales` default to all that the method can use."""
 
     learns: ClassVar[bool] = False  # flexible enough to learn the training spectrum itself
+    piece_events: ClassVar[int] = 0  # the most that a task predicts; 0 if it reads no hits
 
     method: str
     channels: Annotated[tuple[Channel | Literal["time"], ...], Field(min_length=1)] | None = None
@@ -110,6 +122,10 @@ class Method(Settings):
     def predict(self, parameters: Columns, measured: Measured) -> Estimate:
         """`measured` has just the fitted channels, with the scales that they were fitted with."""
         raise NotImplementedError
+
+    def side_by_side(self) -> AbstractContextManager[None]:
+        """Holds while several threads call `predict`."""
+        return nullcontext()
 
     def predict_with_truth(
         self, parameters: Columns, measured: Measured, beam_energy: np.ndarray

@@ -1,6 +1,7 @@
 """A fitted method with all that it was fitted for, stored as one safetensors file."""
 
 import json
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,12 +9,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save_file
 
 from calolab.diagnostics import Diagnostic
 from calolab.errors import CalolabError, InputError
 from calolab.events import CellLayout, Columns, Measured, Sample, Signals
-from calolab.files import atomic
+from calolab.files import digest, save_arrays
 from calolab.reco.base import FEWEST_TO_FIT, Estimate, Fit, Method, Task
 from calolab.reco.methods import METHODS
 from calolab.reco.mips import convert_mips, fit_mips
@@ -86,6 +86,14 @@ class Model:
         return self._finish(measured, estimate, deposited)
 
     @property
+    def key(self) -> str:
+        """The same for equal models."""
+        sums = {
+            name: zlib.crc32(np.asarray(v).tobytes()) for name, v in self.fit.parameters.items()
+        }
+        return digest(self.method.model_dump(), self.signals.to_json(), sums)
+
+    @property
     def _own(self) -> Columns:
         return {n: v for n, v in self.fit.parameters.items() if not n.startswith("mip.")}
 
@@ -134,9 +142,8 @@ class Model:
             "converged": fit.converged,
             **{key: getattr(self, key) for key in ("has_hcal", "energies", "signal", "provenance")},
         }
-        with atomic(Path(path)) as scratch:
-            arrays = {name: np.array(values, order="C") for name, values in fit.parameters.items()}
-            save_file(arrays, scratch, {"calolab": json.dumps(about)})
+        arrays = {name: np.asarray(values) for name, values in fit.parameters.items()}
+        save_arrays(Path(path), arrays, {"calolab": json.dumps(about)})
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
@@ -144,9 +151,12 @@ class Model:
             with safe_open(path, "np") as file:
                 about = json.loads((file.metadata() or {})["calolab"])
                 parameters = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        except (SafetensorError, OSError, KeyError) as error:
-            raise InputError(f"{path} is not a calolab model ({error})") from None
-        if about["format"] > FORMAT_VERSION:
+            is_newer = about["format"] > FORMAT_VERSION or about["method"]["method"] not in METHODS
+        except (SafetensorError, OSError, KeyError, ValueError, TypeError) as error:
+            raise InputError(
+                f"{path} is not a whole calolab model ({error}); `train` and `run` write one"
+            ) from None
+        if is_newer:
             raise InputError(f"{path} is from a newer calolab; upgrade to use it")
         constants = {name: Value(**value) for name, value in about["constants"].items()}
         shown = {key: about.get(key) and Diagnostic(**about[key]) for key in _DIAGNOSTICS}

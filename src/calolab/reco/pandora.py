@@ -4,21 +4,26 @@ E = sum of E_i w(rho_i), with w = p1 exp(p2 rho) + p3 and rho a hit's binned ene
 p1 and p2 are quadratic in the plain sum, and p3 = a6 / (a7 + exp(a8 E)).
 """
 
+from functools import partial
+from typing import ClassVar
+
 import numpy as np
 from scipy.optimize import least_squares
 
 from calolab.diagnostics import Diagnostic, Panel, Series
-from calolab.events import Columns, Hits, Measured
+from calolab.events import PIECE_EVENTS, Columns, Hits, Measured
 from calolab.reco.base import Estimate, Fit, Method, Task
 from calolab.reco.sum import section_factors
 from calolab.units import GEV
 
 _BINS = 10
-_EVENTS_FOR_BINS = 1000
+_EVENTS_FOR_BINS, _ENOUGH_TO_FIT = 1000, 100_000
 
 
 class Pandora(Method):
     """Each section has weights of its own, in density bins that share its energy equally."""
+
+    piece_events: ClassVar[int] = PIECE_EVENTS
 
     def channel_sets(self, available: tuple[str, ...]) -> list[tuple[str, ...]]:
         return [(channel,) for channel in self.channels or available[:1]]
@@ -34,13 +39,16 @@ class Pandora(Method):
                 _density(first), levels, weights=own, method="inverted_cdf"
             )
         parameters = {"edges": density[:, 1::2], "densities": density[:, ::2], "plain": plain}
-        binned, spread = _binned(train.measured, parameters["edges"]), np.sqrt(train.beam_energy)
+        rows = task.rows("Fitting pandora", partial(_binned, edges=parameters["edges"]))
+        used = slice(None, None, -(-len(train.measured) // _ENOUGH_TO_FIT))
+        binned, target = np.concatenate(list(rows))[used], train.target[used]
+        spread = np.sqrt(train.beam_energy[used])
         total = binned.sum(axis=2) @ plain
         parameters["largest_sum"] = total.max()
 
         def residuals(a: np.ndarray) -> np.ndarray:
             weights = _weights(parameters | {"a": a}, total)
-            return np.asarray((np.sum(binned * weights, axis=(1, 2)) - train.target) / spread)
+            return np.asarray((np.sum(binned * weights, axis=(1, 2)) - target) / spread)
 
         starts = [
             np.tile((0.3, 0, 0, steepness, 0, 0, 2, 1, 0), len(plain)) for steepness in (-3, -30)

@@ -1,11 +1,12 @@
 """The networks' settings, with each paper's recipe as the default. This imports no PyTorch."""
 
+from contextlib import AbstractContextManager
 from importlib import import_module
 from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from calolab.events import Columns, Measured, Signals
+from calolab.events import PIECE_EVENTS, Columns, Measured, Signals
 from calolab.reco.base import Estimate, Fit, Method, Task
 from calolab.units import GEV, Energy
 
@@ -24,6 +25,7 @@ class Recipe(Method):
     """How a network is trained. Training stops after `patience` epochs with no better one."""
 
     learns: ClassVar[bool] = True
+    piece_events: ClassVar[int] = PIECE_EVENTS
 
     epochs: Count | None
     batch: Count | None
@@ -53,6 +55,11 @@ class Recipe(Method):
 
         return predict(self, parameters, measured)
 
+    def side_by_side(self) -> AbstractContextManager[None]:
+        from calolab.reco.networks.inference import one_thread_each
+
+        return one_thread_each()
+
 
 class HitNet(Recipe):
     """`epochs` and `batch` follow the number of hits unless they are set."""
@@ -70,6 +77,8 @@ class HitNet(Recipe):
 
 class ResNet3d(Recipe):
     """`strides` are those of the first convolution, its pooling, and the four blocks."""
+
+    piece_events: ClassVar[int] = 256
 
     epochs: Count | None = 100
     batch: Count | None = 16

@@ -1,17 +1,17 @@
 """`weights`: one ridge regression on each channel's sum, and the hit count, in bins of hits."""
 
-from collections.abc import Iterator
+from functools import partial
 from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field
 
 from calolab.diagnostics import Diagnostic, Panel, Series
-from calolab.events import Columns, Hits, Measured
+from calolab.events import PIECE_EVENTS, Columns, Hits, Measured
 from calolab.reco.base import Estimate, Fit, Method, Task
 from calolab.reco.linearise import fit_linearisation, linearised
 
-_EVENTS_FOR_BINS = 300
+_EVENTS_FOR_BINS, _EVENTS_TO_LINEARISE = 300, 100_000
 _RIDGES = np.logspace(-8, 0, 33)
 _AXES = {
     "energy": "hit energy [MeV]",
@@ -26,6 +26,7 @@ class Weights(Method):
     """Hits are sorted into `bins` of each of five quantities in turn. Events weigh 1 / E."""
 
     learns: ClassVar[bool] = True
+    piece_events: ClassVar[int] = PIECE_EVENTS
 
     bins: Annotated[int, Field(ge=2, le=100)] = 14
 
@@ -42,26 +43,26 @@ class Weights(Method):
                 for q in quantities.values()
             ]
         )
-        with task.track("Fitting weights", len(train.measured)) as advance:
-            parts = []
-            for part in _features(train.measured, edges):
-                parts.append(part)
-                advance(len(part))
-        features = np.concatenate(parts)
-        plain = train.measured.energy()
-        factor = plain @ train.target / (plain @ plain)
+        plain, target, beam = train.measured.energy(), train.target, train.beam_energy
+        factor = plain @ target / (plain @ plain)
         # An event of next to no energy must not outweigh all others.
-        spread = np.sqrt(train.beam_energy.clip(0.05 * train.beam_energy.mean()))
-        coefficients = _ridge(features, train.target - factor * plain, 1 / spread)
+        residual, weight = target - factor * plain, beam.clip(0.05 * beam.mean()) ** -0.5
+        kept = np.arange(len(beam)) % -(-len(beam) // _EVENTS_TO_LINEARISE) == 0
+        products, examples, stop = np.zeros(()), [], 0
+        for features in task.rows("Fitting weights", partial(_features, edges=edges)):
+            own = slice(stop, stop := stop + len(features))
+            rows = np.column_stack([features, residual[own]]) * weight[own, None]
+            products = products + rows.T @ rows
+            examples.append(features[kept[own]].astype(np.float32))
+        coefficients = _ridge(products, len(beam))
+        found = factor * plain[kept] + np.concatenate([rows @ coefficients for rows in examples])
         parameters = {"edges": edges, "coefficients": coefficients, "factor": np.array(factor)}
-        parameters["linearisation"] = fit_linearisation(
-            factor * plain + features @ coefficients, train.target, train.beam_energy
-        )
+        parameters["linearisation"] = fit_linearisation(found, target[kept], beam[kept])
         return Fit(parameters, diagnostic=_diagnostic(parameters, quantities, first))
 
     def predict(self, parameters: Columns, measured: Measured) -> Estimate:
-        parts = [f @ parameters["coefficients"] for f in _features(measured, parameters["edges"])]
-        energy = parameters["factor"] * measured.energy() + np.concatenate(parts)
+        correction = _features(measured, parameters["edges"]) @ parameters["coefficients"]
+        energy = parameters["factor"] * measured.energy() + correction
         return Estimate(linearised(energy, parameters["linearisation"]) + measured.hcal)
 
 
@@ -92,26 +93,29 @@ def _credited(hits: Hits) -> np.ndarray:
     return np.column_stack([hits.calibrated, *later]) if later else hits.calibrated
 
 
-def _features(measured: Measured, edges: np.ndarray) -> Iterator[np.ndarray]:
-    """For each batch, a row per event: quantity, then bin, then channel or count; lastly a 1."""
+def _features(measured: Measured, edges: np.ndarray) -> np.ndarray:
+    """A row per event: quantity, then bin, then channel or count; lastly a 1."""
     from calolab.reco.histograms import binned_sums
 
+    parts = []
     for hits in measured.hits():
         quantities = np.array(list(_quantities(hits).values()), float)
         sums = binned_sums(hits.counts, quantities, edges, _credited(hits))
-        yield np.column_stack([sums.reshape(len(sums), -1), np.ones(len(sums))])
+        parts.append(np.column_stack([sums.reshape(len(sums), -1), np.ones(len(sums))]))
+    return np.concatenate(parts)
 
 
-def _ridge(features: np.ndarray, target: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """The ridge's strength is chosen by generalised cross-validation."""
-    design, wanted = features * weight[:, None], target * weight
-    norms = np.linalg.norm(design, axis=0).clip(1e-30)
-    design /= norms
-    strengths, directions = np.linalg.eigh(design.T @ design)
-    strengths, projections = strengths.clip(0), directions.T @ (design.T @ wanted)
+def _ridge(products: np.ndarray, events: int) -> np.ndarray:
+    """From the sums of products of the features and, lastly, the target.
+
+    The ridge's strength is chosen by generalised cross-validation.
+    """
+    norms = np.sqrt(products.diagonal()[:-1]).clip(1e-30)
+    strengths, directions = np.linalg.eigh(products[:-1, :-1] / np.outer(norms, norms))
+    strengths, projections = strengths.clip(0), directions.T @ (products[:-1, -1] / norms)
     damped = projections / (strengths + _RIDGES[:, None])
-    residual = wanted @ wanted - 2 * damped @ projections + damped**2 @ strengths
-    freedom = len(wanted) - 1.2 * np.sum(strengths / (strengths + _RIDGES[:, None]), axis=1)
+    residual = products[-1, -1] - 2 * damped @ projections + damped**2 @ strengths
+    freedom = events - 1.2 * np.sum(strengths / (strengths + _RIDGES[:, None]), axis=1)
     best = np.argmin(np.where(freedom > 1, residual / freedom**2, np.inf))
     return np.asarray(directions @ damped[best] / norms)
 

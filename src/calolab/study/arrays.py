@@ -1,6 +1,7 @@
 """Events as Awkward Arrays, out and in; and hits at positions as what a model takes."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,7 +21,7 @@ _CENTRED, _MOST_OUTSIDE = 0.02, 0.05
 def to_awkward(batches: list[Batch]) -> "ak.Array":
     import awkward as ak
 
-    events, rows = (join(parts) for parts in zip(*batches, strict=True))
+    events, rows = Batch.of(batches)
     record = {
         "number": events["number"],
         "truth": ak.zip(under_prefix("truth", events)),
@@ -47,7 +48,9 @@ def measured_from(events: "ak.Array", signals: Signals, readout: Readout) -> Mea
         batches.append(Batch({"rows": ak.to_numpy(ak.num(hits))}, rows))
     given = signals if signals.frame else _as_given(events, signals)
     measured = sample_from(
-        lambda: batches, given, readout.model_copy(update={"hcal": None})
+        [partial(list, [batch]) for batch in batches],
+        given,
+        readout.model_copy(update={"hcal": None}),
     ).measured
     if "hcal" in events.fields:
         measured.values["hcal"] = ak.to_numpy(events["hcal"]).astype(float)
@@ -60,17 +63,21 @@ def require_fields(needed: Iterable[str], fields: Iterable[str]) -> None:
 
 
 def sample_from(
-    points: Callable[[], Iterable[Batch]], signals: Signals, readout: Readout
+    sources: Sequence[Callable[[], Iterable[Batch]]], signals: Signals, readout: Readout
 ) -> Sample:
     """Hits with positions, in the cells of a model's `signals`, which they have to suit."""
-    binner = Binner(readout, signals)
+    binner, tables = Binner(readout, signals), []
+    for points in sources:
+        for batch in points():
+            _require_in_cells(batch.rows, signals)
+        tables.append(join(batch.events for batch in _binned(binner, points)))
+    reads = [partial(_binned, binner, points) for points in sources]
+    counts = [len(table["rows"]) for table in tables]
+    return Sample.of(signals, join(tables), zip(counts, reads, strict=True))
 
-    def batches() -> Iterator[Batch]:
-        return (binner.read(batch, Streams(0, "")) for batch in points())
 
-    for batch in points():
-        _require_in_cells(batch.rows, signals)
-    return Sample.of(signals, join(batch.events for batch in batches()), batches)
+def _binned(binner: Binner, points: Callable[[], Iterable[Batch]]) -> Iterator[Batch]:
+    return (binner.read(batch, Streams(0, "")) for batch in points())
 
 
 def _require_in_cells(rows: Columns, signals: Signals) -> None:

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from calolab.errors import CalolabError
 from calolab.study.executor import usable_cores
-from calolab.transport import Geant4, find_geant4, install
+from calolab.transport import Geant4, find_geant4, require_geant4
+from calolab.transport.install import VERSION, cache_folder
 
 _ESSENTIAL_DATA = ("G4LEDATA", "G4LEVELGAMMADATA", "G4PARTICLEXSDATA", "G4ENSDFSTATEDATA")
 
@@ -23,8 +24,10 @@ class Finding(NamedTuple):
     ok: bool = True
 
 
-def doctor() -> list[Finding]:
-    """Look at Geant4, its data, the compiler, the GPU and the cache. Downloads nothing."""
+def doctor(*, install: bool = False) -> list[Finding]:
+    """Look at Geant4, its data, the compiler, the GPU and the cache. Only `install` downloads."""
+    if install:
+        require_geant4()
     findings = [
         Finding("calolab", f"{version('calolab')} on Python {platform.python_version()}"),
         Finding("cores", str(usable_cores())),
@@ -36,7 +39,7 @@ def doctor() -> list[Finding]:
             findings.append(Finding("Geant4", str(geant4.config), str(error), ok=False))
     else:
         advice = (
-            f"The first simulation downloads Geant4 {install.VERSION} (600 MB) into the cache. "
+            f"The first simulation downloads Geant4 {VERSION} (600 MB) into the cache. "
             "To use your own, put its geant4-config on PATH."
         )
         findings.append(Finding("Geant4", "none", advice))
@@ -74,7 +77,7 @@ def _gpu() -> Finding:
 
 
 def _cache() -> Finding:
-    folder = install.cache_folder()
+    folder = cache_folder()
     existing = next(path for path in (folder, *folder.parents) if path.exists())
     free = shutil.disk_usage(existing).free / 1e9
     finding = Finding("cache", f"{folder}, {free:.0f} GB free")

@@ -1,21 +1,27 @@
-"""Running independent tasks side by side.
+"""Running independent tasks side by side: in threads, or on the workers of a Dask cluster.
 
-Threads are enough: Geant4 is a child process, and Numba and Arrow release the interpreter's lock.
+Threads are enough for one machine: Geant4 is a child process, and Numba and Arrow release the
+interpreter's lock.
 """
 
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeVar
 
 from calolab.errors import InputError
+from calolab.study import cluster
 from calolab.study.progress import Advance, track
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
+Scheduler: TypeAlias = "str | Client | None"
 
 
 def usable_cores() -> int:
@@ -25,12 +31,24 @@ def usable_cores() -> int:
 
 @dataclass(frozen=True)
 class Executor:
+    """With a `client`, tasks and their items are sent to other processes, so keep them small."""
+
     workers: int | None = None
     progress: bool = True
+    client: "Client | None" = None
 
     def __post_init__(self) -> None:
         if self.workers is not None and self.workers < 1:
             raise InputError("workers must be at least 1")
+
+    @classmethod
+    @contextmanager
+    def on(cls, scheduler: Scheduler, workers: int | None, progress: bool) -> Iterator[Self]:
+        if isinstance(scheduler, str):
+            with cluster.connect(scheduler) as client:
+                yield cls(workers, progress, client)
+        else:
+            yield cls(workers, progress, scheduler)
 
     def track(self, description: str, total: float) -> AbstractContextManager[Advance]:
         return track(description, total, self.progress)
@@ -39,26 +57,36 @@ class Executor:
         self,
         task: Callable[[Item], Outcome],
         items: Sequence[Item],
+        done: Callable[[Item, Outcome], None] = lambda item, outcome: None,
         stop: Callable[[], None] = lambda: None,
-    ) -> list[Outcome]:
-        """The outcomes in order. At the first failure or Ctrl-C, `stop` ends running tasks."""
-        with ThreadPoolExecutor(self.workers or usable_cores()) as pool:
-            futures = [pool.submit(task, item) for item in items]
-            try:
-                for future in as_completed(futures):
-                    future.result()
-            finally:
-                pool.shutdown(wait=False, cancel_futures=True)
-                stop()
-        return [future.result() for future in futures]
+    ) -> None:
+        """`done` hears of each outcome. At a failure or Ctrl-C, `stop` ends running tasks."""
+        with self._submitter(stop) as submit:
+            futures = {submit(task, item): item for item in items}
+            for future in as_completed(futures):
+                done(futures[future], future.result())
 
     def stream(self, task: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
         """The outcomes in order, with the workers only just ahead of whoever takes them."""
-        workers = self.workers or usable_cores()
-        with ThreadPoolExecutor(workers) as pool:
+        lead = cluster.lead(self.client) if self.client else (self.workers or usable_cores()) + 1
+        with self._submitter(lambda: None) as submit:
             ahead: deque[Future[Outcome]] = deque()
             for item in items:
-                ahead.append(pool.submit(task, item))
-                if len(ahead) >= workers:
+                ahead.append(submit(task, item))
+                if len(ahead) >= lead:
                     yield ahead.popleft().result()
-            yield from (future.result() for future in ahead)
+            while ahead:
+                yield ahead.popleft().result()
+
+    @contextmanager
+    def _submitter(self, stop: Callable[[], None]) -> Iterator[Callable[..., Future[Any]]]:
+        if self.client:
+            with cluster.submitter(self.client) as submit:
+                yield submit
+            return
+        with ThreadPoolExecutor(self.workers or usable_cores()) as pool:
+            try:
+                yield pool.submit
+            finally:
+                pool.shutdown(wait=False, cancel_futures=True)
+                stop()

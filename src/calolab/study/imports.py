@@ -10,17 +10,18 @@ import numpy as np
 
 from calolab.errors import InputError
 from calolab.events import Batch, Frame, Shard
-from calolab.files import write_json
+from calolab.files import digest, write_json
 from calolab.formats.importing import File, open_hits
 from calolab.formats.mapping import Mapping
 from calolab.study.executor import Executor
-from calolab.study.progress import Advance
 from calolab.study.reading import read_mapping
 from calolab.study.schema import MAX_EVENTS
-from calolab.study.showers import Shards, plan_shards
-from calolab.study.workspace import MANIFEST, Workspace, fingerprint
+from calolab.study.sharding import Shards, plan_shards, require_present
+from calolab.study.workspace import Workspace, fingerprint
 
 SAMPLE = "imported"
+SUMMARY = "import.json"  # written last
+NOTHING: dict[str, Any] = {"events": 0, "hits": 0, "energy": 0.0}
 _BATCH_ROWS = 200_000
 
 
@@ -61,7 +62,7 @@ def import_files(
     workspace.claim()
     shards = imported(named, settings, workspace, Executor(progress=progress))
     workspace.record_samples({}, {SAMPLE: shards}, "quick", main=SAMPLE)
-    return Imported(workspace.folder, **json.loads((shards[0].folder / "import.json").read_bytes()))
+    return Imported(workspace.folder, **json.loads((shards[0].folder / SUMMARY).read_bytes()))
 
 
 def list_files(names: Iterable[str | Path]) -> list[File]:
@@ -88,57 +89,76 @@ def imported(
     stamps = [(str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in paths]
     key = (stamps, [file.beam_energy for file in files], mapping.model_dump(exclude_unset=True))
     folder = workspace.stage("imports", fingerprint("formats"), key)
-    if not (summary := folder / "import.json").exists():
-        with executor.track(
-            f"Importing {len(files)} file{'s' * (len(files) > 1)}", len(files)
-        ) as advance:
-            notes: dict[str, None] = {}
-            totals = write_points(folder, _read(files, mapping, notes, advance))
-        if not totals["events"]:
-            raise InputError(f"{files[0].path}: there are no events")
-        write_json(summary, totals | {"notes": list(notes)})
-    return plan_shards(folder, json.loads(summary.read_bytes())["events"])
+    if not (shards := finished(folder)):
+        with workspace.making(folder.name) as notes:
+            _import(files, mapping, folder, notes / "progress.json", executor)
+    return shards or finished(folder)
+
+
+def finished(folder: Path) -> Shards:
+    """The shards of an import, or none unless all are whole."""
+    if not (folder / SUMMARY).exists():
+        return ()
+    shards = plan_shards(folder, json.loads((folder / SUMMARY).read_bytes())["events"])
+    return shards if all(shard.is_whole() for shard in shards) else ()
+
+
+def _import(
+    files: Sequence[File], mapping: Mapping, folder: Path, progress: Path, executor: Executor
+) -> None:
+    """An interrupted import goes on with the file that it was at."""
+    state: dict[str, Any] = {"files": 0, "totals": NOTHING, "notes": {}, "header": None}
+    if progress.exists():
+        state = json.loads(progress.read_bytes())
+    left = files[state["files"] :]
+    with executor.track(
+        f"Importing {len(left)} file{'s' * (len(left) != 1)}", len(left)
+    ) as advance:
+        for file in left:
+            totals = write_points(folder, _read(file, mapping, state, files[0]), state["totals"])
+            state |= {"files": state["files"] + 1, "totals": totals}
+            write_json(progress, state)
+            advance(1)
+    if not state["totals"]["events"]:
+        raise InputError(f"{files[0].path}: there are no events")
+    write_json(folder / SUMMARY, state["totals"] | {"notes": list(state["notes"])})
 
 
 def _from_folder(files: Sequence[File]) -> Shards:
     folder = files[0].path
-    entry = (
-        Workspace(folder).manifest.get("samples", {}).get(SAMPLE)
-        if (folder / MANIFEST).exists()
-        else None
-    )
+    workspace = Workspace(folder)
+    entry = workspace.manifest.get("samples", {}).get(SAMPLE)
     if len(files) > 1 or files[0].beam_energy or not entry:
         raise InputError("a folder must be one that `calolab import` wrote, and stand alone")
-    return plan_shards(folder / entry["folder"], entry["events"])
+    return require_present(plan_shards(workspace.folder_of(SAMPLE), entry["events"]))
 
 
 def _read(
-    files: Sequence[File], mapping: Mapping, notes: dict[str, None], advance: Advance
+    file: File, mapping: Mapping, state: dict[str, Any], first: File
 ) -> Iterator[tuple[dict[str, Any], Batch]]:
-    first = None
-    for file in files:
-        with open_hits(file, mapping) as source:
-            origin = Frame(source.axis).turn(dict(zip("xyz", mapping.origin, strict=True)))
-            notes |= dict.fromkeys([*source.notes, f"the beam runs along {source.axis}"])
-            for batch in source.batches:
-                has_truth = not np.isnan(batch.events["truth.energy"]).any()
-                header = source.header() | {
-                    "origin": origin,
-                    "truth": sorted(batch.events) * has_truth,
-                }
-                if (first := first or header) != header:
-                    raise InputError(
-                        f"its channels, sections, axis or truth differ from {files[0].path}"
-                    )
-                if not has_truth:
-                    notes["no beam energy, so these events serve for predictions alone"] = None
-                yield header, batch
-        advance(1)
+    """Adds to the `notes` of the `state`, whose `header` all files have to share."""
+    with open_hits(file, mapping) as source:
+        origin = Frame(source.axis).turn(dict(zip("xyz", mapping.origin, strict=True)))
+        state["notes"] |= dict.fromkeys([*source.notes, f"the beam runs along {source.axis}"])
+        for batch in source.batches:
+            has_truth = not np.isnan(batch.events["truth.energy"]).any()
+            header = source.header() | {"origin": origin, "truth": sorted(batch.events) * has_truth}
+            state["header"] = state["header"] or header
+            if digest(header) != digest(state["header"]):
+                raise InputError(f"its channels, sections, axis or truth differ from {first.path}")
+            if not has_truth:
+                state["notes"]["no beam energy, so these events serve for predictions alone"] = None
+            yield header, batch
 
 
-def write_points(folder: Path, parts: Iterable[tuple[dict[str, Any], Batch]]) -> dict[str, Any]:
-    """A shard for each part, written while the next is read. Returns what they hold in all."""
-    events, hits, energy = 0, 0, 0.0
+def write_points(
+    folder: Path, parts: Iterable[tuple[dict[str, Any], Batch]], before: dict[str, Any]
+) -> dict[str, Any]:
+    """A shard for each part, written while the next is read. Returns the totals, `before` included.
+
+    Such hits are floats, which cost far more time to pack than they save room.
+    """
+    events, hits, energy = (before[key] for key in NOTHING)
     with ThreadPoolExecutor(1) as pool:
         writing: Future[None] | None = None
         for header, (table, rows) in parts:
@@ -154,7 +174,10 @@ def write_points(folder: Path, parts: Iterable[tuple[dict[str, Any], Batch]]) ->
                 writing.result()
             if events > start:
                 writing = pool.submit(
-                    Shard(folder, start, events, events).write, header, numbered.split(_BATCH_ROWS)
+                    Shard(folder, start, events, events).write,
+                    header,
+                    numbered.split(_BATCH_ROWS),
+                    packed=False,
                 )
         if writing:
             writing.result()

@@ -7,20 +7,18 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from datetime import timedelta
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
-from calolab.events import Batch, Shard, join
+from calolab.events import Batch, Shard
 from calolab.formats.importing import describe
 from calolab.formats.tables import SUFFIXES
 from calolab.readout import read_layout
-from calolab.reco import Scale
 from calolab.study.executor import usable_cores
 from calolab.study.kinds import read_simulation
 from calolab.study.plan import Case, plan
 from calolab.study.reading import StudySource, read_table
-from calolab.study.schema import require_known
 from calolab.study.simulation import Simulation
 from calolab.transport import Simulator, Source, determinants, require_geant4
 from calolab.transport.survey import inspect
@@ -39,9 +37,8 @@ def info(
         return describe(Path(subject))
     table = read_table(subject, changes)
     study = read_simulation(table)
-    require_known("scale", scale, get_args(Scale))
     cases, detector = plan(study, table, scale, ()), study.detector
-    found = inspect(require_geant4(study.transport.physics_list), detector, study.beam)
+    found = inspect(require_geant4(study.transport.is_high_precision), detector, study.beam)
     depth = f"{found.radiation_lengths:.1f} X0 and {found.interaction_lengths:.2f}"
     rows = [
         ("Size", f"{' x '.join(f'{side:g}' for side in detector.size)} mm"),
@@ -83,7 +80,7 @@ def _cost(cases: list[Case], scale: str) -> tuple[int, float, float]:
         trials = []
         for study, source, _ in list(samples.values())[:_MOST_TRIALS]:
             if (key := repr((study.detector, study.transport))) not in simulators:
-                geant4 = require_geant4(study.transport.physics_list)
+                geant4 = require_geant4(study.transport.is_high_precision)
                 simulators[key] = running.enter_context(
                     Simulator(geant4, study.detector, study.transport)
                 )
@@ -102,14 +99,11 @@ def _trial(simulator: Simulator, source: Source) -> np.ndarray:
         time.monotonic() - start < _TRIAL_SECONDS and len(batches) < _TRIAL_EVENTS
     ):
         batches += simulator.batches(source, range(len(batches), len(batches) + 1))
-    seconds, (events, rows) = (
-        time.monotonic() - start,
-        (join(part) for part in zip(*batches, strict=True)),
-    )
+    seconds, tried = time.monotonic() - start, Batch.of(batches)
     with tempfile.TemporaryDirectory() as folder:
         shard = Shard(Path(folder), 0, len(batches), len(batches))
-        shard.write({}, [Batch(events, rows)])
+        shard.write({}, [tried])
         size = shard.path("rows").stat().st_size
     rng = np.random.default_rng(0)
     usual = np.mean([source.beam.energy.draw(rng, event) for event in range(1000)])
-    return np.asarray(np.array([seconds, size]) * usual / events["truth.energy"].sum())
+    return np.asarray(np.array([seconds, size]) * usual / tried.events["truth.energy"].sum())

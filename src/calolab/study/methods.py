@@ -2,21 +2,23 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors.numpy import load_file, save_file
 
 from calolab.errors import InputError
-from calolab.events import Sample, leakage
-from calolab.files import atomic
-from calolab.reco import Model, Task
+from calolab.events import Columns, Sample, leakage
+from calolab.files import load_arrays, save_arrays, write_json
+from calolab.reco import Model, Prediction, Task
 from calolab.report.views import Outcome
 from calolab.resolution import Analysis, Entry, Resolution, Slice, analyse, break_down, coverage
 from calolab.study.executor import Executor
 from calolab.study.hits import ReadOut
 from calolab.study.plan import Case
+from calolab.study.predicting import as_columns, predict_all
 from calolab.study.schema import Job
+from calolab.study.showers import simulation_of
 from calolab.study.workspace import Workspace, fingerprint
 from calolab.units import GEV
 
@@ -34,7 +36,7 @@ class Judge:
 
     @cached_property
     def samples(self) -> dict[str, Sample]:
-        return self.hits.samples()
+        return {name: self.hits.sample(name) for name in self.hits.products}
 
     def model_key(self, job: Job) -> list[Any]:
         settings = job.method.model_dump(exclude={"readouts", "scales", "channels"})
@@ -42,42 +44,68 @@ class Judge:
         inputs = [self.hits.key(name) for name in names]
         return [fingerprint("events", "reco", "resolution"), settings, job.channels, inputs]
 
+    def model_path(self, job: Job) -> Path:
+        return self.workspace.stage("models", *self.model_key(job)).with_suffix(".safetensors")
+
     def model(self, job: Job) -> Model:
         """From the cache, or else trained, going on from any checkpoint."""
-        folder, name = self.workspace.stage("models", *self.model_key(job)), self.case.study.fit_on
-        if not (path := folder / "model.safetensors").exists():
-            calibration = {role: self.samples[sample] for role, sample in job.calibration.items()}
-            # A scan's hundreds of quick fits would bury the progress of the long ones.
-            shown = self.executor.progress and (job.method.learns or not self.case.scan)
-            track = Executor(progress=shown).track
-            task = Task(self.samples[name], calibration, folder, track, self.hits.reader.yields)
-            provenance = {
-                "readout": job.readout,
-                "sample": name,
-                "showers": self.hits.showers(name),
-                "threshold": [(readout := self.hits.reader.readout).channels[0], readout.threshold],
-                "hcal": readout.hcal and readout.hcal.model_dump(),
-            }
-            try:
-                Model.train(job.method, job.channels, task, provenance).save(path)
-            except InputError as error:
-                raise InputError(f"methods.{job.name} on readouts.{job.readout}: {error}") from None
-            (folder / "checkpoint").unlink(missing_ok=True)
+        if not (path := self.model_path(job)).exists():
+            with self.workspace.making(path.name) as checkpoints:
+                if not path.exists():  # another run may have made it meanwhile
+                    self._train(job, checkpoints).save(path)
         return Model.load(path)
+
+    def _train(self, job: Job, checkpoints: Path) -> Model:
+        name, reader = self.case.study.fit_on, self.hits.reader
+        calibration = {role: self.samples[sample] for role, sample in job.calibration.items()}
+        # A scan's hundreds of quick fits would bury the progress of the long ones.
+        shown = self.executor.progress and (job.method.learns or not self.case.scan)
+        here = Executor(self.executor.workers, shown)
+        task = Task(
+            self.samples[name], calibration, checkpoints, here.track, reader.yields, here.stream
+        )
+        provenance = {
+            "readout": job.readout,
+            "sample": name,
+            "showers": self.hits.showers(name),
+            "simulation": simulation_of(self.hits.deposits[name]),
+            "threshold": [reader.readout.channels[0], reader.readout.threshold],
+            "hcal": reader.readout.hcal and reader.readout.hcal.model_dump(),
+        }
+        try:
+            return Model.train(job.method, job.channels, task, provenance)
+        except InputError as error:
+            raise InputError(f"methods.{job.name} on readouts.{job.readout}: {error}") from None
+
+    def _predicted(self, model: Model, key: list[Any]) -> Columns:
+        if not (
+            path := self.workspace.stage("predictions", key).with_suffix(".safetensors")
+        ).exists():
+            with self.workspace.making(path.name) as checkpoints:
+                test = self.samples[self.case.study.judge_on]
+                save_arrays(path, as_columns(_predict(model, test, self.executor, checkpoints)))
+        return load_arrays(path)
+
+    def _analysed(self, true: np.ndarray, energy: np.ndarray, key: list[Any]) -> Resolution:
+        """A scan's hundreds of analyses take minutes, so they are kept too."""
+        analysis = self.case.study.analysis
+        path = self.workspace.stage("analyses", key, analysis.model_dump()).with_suffix(".json")
+        if not path.exists():
+            found = analyse(true, energy, analysis, self._hcal_alone)
+            stored = found.model_dump()
+            if found.fit_linearised:
+                stored["fit_linearised"]["replicas"] = found.fit_linearised.replicas
+            write_json(path, stored)
+        return Resolution.model_validate_json(path.read_bytes())
 
     def outcome(self, job: Job, fitter: "Judge") -> Outcome:
         """How the model that `fitter` has for the job does on this case's test sample."""
         case, model, name = self.case, fitter.model(job), self.case.study.judge_on
-        test, key = self.samples[name], (*fitter.model_key(job), self.hits.key(name))
-        if not (
-            path := self.workspace.stage("predictions", *key).with_suffix(".safetensors")
-        ).exists():
-            with atomic(path) as scratch:
-                save_file(_predict(model, test), scratch)
-        predicted = load_file(path)
+        test, key = self.samples[name], [*fitter.model_key(job), self.hits.key(name)]
+        predicted = self._predicted(model, key)
         true, energy = test.beam_energy / GEV, predicted["energy"] / GEV
         sigma = predicted["sigma"] / GEV if "sigma" in predicted else None
-        resolution = analyse(true, energy, case.study.analysis, self._hcal_alone)
+        resolution = self._analysed(true, energy, key)
         entry = Entry(
             **dict(resolution),
             readout=job.readout,
@@ -129,16 +157,14 @@ def _breakdown(
     return {name: own for name, own in slices.items() if own}
 
 
-def _predict(model: Model, test: Sample) -> dict[str, np.ndarray]:
+def _predict(model: Model, test: Sample, executor: Executor, checkpoints: Path) -> Prediction:
     """Signals of another readout are first brought to the model's by their electron scales."""
     measured = test.measured
     if any(measured.signals.scales[c] != scale for c, scale in model.signals.scales.items()):
         measured = measured.rescaled(model.signals.scales)
     if model.method.needs_truth:
-        energy, sigma, _ = model.predict_with_truth(Sample(measured, test.truth))
-    else:
-        energy, sigma, _ = model.predict(measured)
-    return {"energy": energy} | ({} if sigma is None else {"sigma": np.ascontiguousarray(sigma)})
+        return model.predict_with_truth(Sample(measured, test.truth))
+    return predict_all(model, measured, executor, checkpoints)
 
 
 def _cautions(model: Model, entry: Entry) -> list[str]:

@@ -1,24 +1,29 @@
 """Models outside a study: train one on stored showers, apply it, export it."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from calolab.errors import InputError
-from calolab.events import Batch, Frame, Sample, beam_levels, join
+from calolab.events import Frame, Sample, all_events, beam_levels
 from calolab.files import require_new, write_json
 from calolab.readout import Readout, read_layout
 from calolab.readout.settings import Hcal
 from calolab.reco import METHODS, Model
 from calolab.study.arrays import measured_from, require_fields, sample_from
-from calolab.study.executor import Executor
+from calolab.study.executor import Executor, Scheduler
 from calolab.study.hits import Request, read_out
 from calolab.study.methods import Judge
 from calolab.study.plan import Case
+from calolab.study.predicting import predict_all
 from calolab.study.schema import require_known
+from calolab.study.sharding import key_of
+from calolab.study.showers import simulation_of
 from calolab.study.simulation import Simulation
 from calolab.study.stored import Stored
 
@@ -63,7 +68,7 @@ def train(
     if chosen.needs_truth:
         raise InputError("a method that uses the true energy can run only within a study")
     job = study.jobs_of(method, chosen)[0]
-    energies = join(shard.events() for shard in stored.shards)["truth.energy"]
+    energies = all_events(stored.shards)["truth.energy"]
     if np.isnan(energies).any():
         raise InputError("training needs a beam_energy, and these events were imported without")
     if chosen.learns and beam_levels(energies) is not None:
@@ -88,6 +93,7 @@ def predict(
     readout: str | None = None,
     sample: str | None = None,
     workers: int | None = None,
+    scheduler: Scheduler = None,
     progress: bool = True,
 ) -> Predictions:
     """Apply a model to a folder of stored showers, or to an array like those of `load`.
@@ -97,20 +103,27 @@ def predict(
     """
     model = model if isinstance(model, Model) else Model.load(model)
     if not isinstance(events, str | Path):
-        return Predictions(
-            *model.predict(measured_from(events, model.signals, _readout_of(model))), None
-        )
+        measured = measured_from(events, model.signals, _readout_of(model))
+        return Predictions(*predict_all(model, measured, Executor(workers, progress)), None)
     stored = Stored.open(events, sample)
     if stored.shards[0].folder.name == model.provenance["showers"]:
         log.warning("The model was trained on these events, so it will look better than it is.")
-    if isinstance(stored.study, Simulation):
-        read = _read_out_for(model, stored, stored.study, readout, Executor(workers, progress))
-    else:
-        read = _binned_for(model, stored)
-    return Predictions(
-        *model.predict(read.measured),
-        None if np.isnan(read.beam_energy).any() else read.beam_energy,
-    )
+    ours, theirs = model.provenance["simulation"], simulation_of(stored.shards)
+    if differing := [key for key in ours.keys() & theirs.keys() if ours[key] != theirs[key]]:
+        log.warning(
+            "These showers differ from the training's in: %s.", ", ".join(sorted(differing))
+        )
+    with Executor.on(scheduler, workers, progress) as executor, ExitStack() as stack:
+        if isinstance(stored.study, Simulation):
+            read = _read_out_for(model, stored, stored.study, readout, executor)
+        else:
+            read = _binned_for(model, stored)
+        checkpoints = None
+        if os.access(stored.workspace.stages, os.W_OK):
+            key = (model.key, key_of(stored.shards), readout, stored.study.table)
+            checkpoints = stack.enter_context(stored.workspace.making(*key))
+        found = predict_all(model, read.measured, executor, checkpoints)
+    return Predictions(*found, None if np.isnan(read.beam_energy).any() else read.beam_energy)
 
 
 def _readout_of(model: Model) -> Readout:
@@ -133,7 +146,7 @@ def _read_out_for(
     model.require_suits(read_layout(study.detector, readout), readout.inputs, bool(readout.hcal))
     deposits = stored.with_calibration(readout.calibration_samples, executor)
     (hits,) = read_out([Request(study, name, deposits)], stored.workspace, executor)
-    return hits.samples()[stored.name]
+    return hits.sample(stored.name)
 
 
 def _binned_for(model: Model, stored: Stored) -> Sample:
@@ -148,11 +161,8 @@ def _binned_for(model: Model, stored: Stored) -> Sample:
     own = Frame(header["axis"], tuple(header["origin"]))
     if (frame := signals.frame or own).axis != own.axis:
         raise InputError(f"the model is for a beam along {frame.axis}, not {own.axis}")
-
-    def points() -> Iterator[Batch]:
-        return (batch for shard in stored.shards for batch in shard.batches())
-
-    return sample_from(points, signals._replace(frame=frame), _readout_of(model))
+    sources = [shard.batches for shard in stored.shards]
+    return sample_from(sources, signals._replace(frame=frame), _readout_of(model))
 
 
 def export(model: Model | str | Path, out: str | Path, *, overwrite: bool = False) -> Path:

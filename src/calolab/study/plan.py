@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, get_args
 
 from calolab.errors import InputError
 from calolab.readout import read_layout
+from calolab.reco import Scale
 from calolab.study.kinds import read_study
 from calolab.study.reading import read_table
 from calolab.study.scans import as_text
@@ -32,6 +33,15 @@ class Case:
             names |= {study.fit_on, *(n for job in self.jobs for n in job.calibration.values())}
         return [name for name in study.samples if name in names]
 
+    def counts(self, scale: str) -> dict[str, int]:
+        """How many showers of each sample have to be simulated."""
+        study = self.study
+        return (
+            {n: study.events(n, scale) for n in self.samples}
+            if isinstance(study, Simulation)
+            else {}
+        )
+
     @property
     def place(self) -> str:
         """How a message about it begins."""
@@ -40,6 +50,7 @@ class Case:
 
 def plan(study: Study, table: dict[str, Any], scale: str, only: Iterable[str] | str) -> list[Case]:
     """`only` names methods, scans or both; what it names none of runs in full."""
+    require_known("scale", scale, get_args(Scale))
     names = set(only.replace(",", " ").split() if isinstance(only, str) else only)
     kinds = {n for name, method in study.methods.items() for n in (name, method.method)}
     for name in sorted(names):
@@ -77,6 +88,8 @@ def plan(study: Study, table: dict[str, Any], scale: str, only: Iterable[str] | 
         raise InputError(f"the study does not run {idle[0]} at the scale '{scale}'; see its scales")
     if not base:
         raise InputError(f"the study runs no method at the scale '{scale}'")
+    for case in cases:
+        case.counts(scale)
     return cases
 
 

@@ -85,7 +85,7 @@ def _survey(detector: Any) -> None:
     volumes = {
         n: Section.read(own, f"detector.sections.{n}").volumes for n, own in sections.items()
     }
-    detector["survey"] = survey(require_geant4(""), Path(detector["gdml"]), volumes).model_dump(
+    detector["survey"] = survey(require_geant4(), Path(detector["gdml"]), volumes).model_dump(
         mode="json"
     )
 

@@ -1,4 +1,4 @@
-"""Events on their own: `simulate` writes them, and the others read them back."""
+"""Reading stored events back: as an array, a picture or a file."""
 
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -13,48 +13,16 @@ from calolab.formats.writing import require_table_name, write_hits
 from calolab.readout import Binner, Chain, Digitiser, Readout, Response, completed
 from calolab.study.arrays import to_awkward
 from calolab.study.executor import Executor
-from calolab.study.kinds import read_simulation
-from calolab.study.reading import StudySource, read_table
 from calolab.study.scales import calibrate
-from calolab.study.schema import MAX_EVENTS, at, require_known
-from calolab.study.showers import simulate_samples
-from calolab.study.simulation import MAIN_BEAM, Simulation
+from calolab.study.schema import at, require_known
+from calolab.study.simulation import Simulation
 from calolab.study.stored import Stored
-from calolab.study.workspace import Workspace
 
 if TYPE_CHECKING:
     import awkward as ak
     from plotly.graph_objects import Figure
 
 ReadoutSource = str | Mapping[str, Any] | None
-
-
-def simulate(
-    study: StudySource,
-    out: str | Path,
-    events: int,
-    *,
-    sample: str = MAIN_BEAM,
-    workers: int | None = None,
-    seed: int | None = None,
-    changes: Mapping[str, Any] | None = None,
-    stages: str | Path | None = None,
-    progress: bool = True,
-) -> Path:
-    """Store the deposits of `events` showers of the study's main beam, or of a named `sample`."""
-    table = read_table(study, changes, seed)
-    settings, executor, workspace = (
-        read_simulation(table),
-        Executor(workers, progress),
-        Workspace(out),
-    )
-    if not 1 <= events <= MAX_EVENTS:
-        raise InputError(f"events must be between 1 and {MAX_EVENTS:,}")
-    settings.source(sample)
-    workspace.claim(stages)
-    deposits = simulate_samples(settings, {sample: events}, workspace, executor)
-    workspace.record_samples(table, deposits, "quick", main=sample)
-    return workspace.folder
 
 
 def load(

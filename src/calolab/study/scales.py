@@ -2,20 +2,22 @@
 
 import json
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from calolab.errors import InputError
-from calolab.events import Batch, Shard, Signals, event_sums, join
+from calolab.events import Batch, Columns, Shard, Signals, all_events, event_sums, join
 from calolab.events.points import find_cells
 from calolab.files import write_json
 from calolab.readout import Binner, Chain, Digitiser, Readout, Response, Totals
 from calolab.resolution import Value, through_origin
+from calolab.resuming import resumable
 from calolab.study.executor import Executor
 from calolab.study.schema import Study, require_known
-from calolab.study.showers import Shards, key_of
+from calolab.study.sharding import Shards, key_of
 from calolab.study.simulation import Simulation
 from calolab.study.workspace import Workspace, fingerprint
 
@@ -52,8 +54,11 @@ def calibrate(
                 missing.setdefault(electrons, {})[path] = response
         sections.append(own)
     for electrons, own in missing.items():
-        for path, scale in zip(own, _scales(list(own.values()), electrons, executor), strict=True):
-            write_json(path, {channel: _rounded(slope) for channel, slope in scale.items()})
+        bounds = [len(shard) for shard in electrons]
+        with workspace.making([path.name for path in own], bounds) as folder:
+            scales = _scales(list(own.values()), electrons, folder, executor)
+            for path, scale in zip(own, scales, strict=True):
+                write_json(path, {channel: _rounded(slope) for channel, slope in scale.items()})
     return [
         _with_scales(readout, own) if own else _with_cells(readout, deposits[study.fit_on], code)
         for (study, readout, deposits), own in zip(wanted, sections, strict=True)
@@ -83,8 +88,7 @@ def _with_cells(readout: Readout, train: Shards, code: str) -> Calibrated:
     if readout.hcal and "truth.virtual_detector" not in header["truth"]:
         raise InputError("an hcal needs a virtual_detector in the mapping")
     spread = train[:: -(-len(train) // _SHARDS_FOR_CELLS)]
-    batches = [next(shard.batches()) for shard in spread]
-    events, rows = (join(parts) for parts in zip(*batches, strict=True))
+    events, rows = Batch.of(next(shard.batches()) for shard in spread)
     frame, layout = find_cells(Batch(events, rows), header["axis"], readout.cell)
     scales = {}
     for channel in readout.channels:
@@ -101,18 +105,19 @@ def _rounded(slope: Value) -> dict[str, float]:
     return {name: float(f"{number:.9g}") for name, number in slope}
 
 
+def _totals(totals: Totals, shard: Shard) -> Columns:
+    batches = [totals.of(batch) for batch in shard.batches()]
+    return join({str(n): signals.T for n, signals in enumerate(batch)} for batch in batches)
+
+
 def _scales(
-    responses: list[Response], electrons: Shards, executor: Executor
+    responses: list[Response], electrons: Shards, folder: Path, executor: Executor
 ) -> list[dict[str, Value]]:
-    totals = Totals(responses)
-
-    def of_shard(shard: Shard) -> list[list[np.ndarray]]:
-        return [totals.of(batch) for batch in shard.batches()]
-
-    batches = [batch for shard in executor.map(of_shard, electrons) for batch in shard]
-    truth, scales = join(shard.events() for shard in electrons), []
-    for response, parts in zip(responses, zip(*batches, strict=True), strict=True):
-        readout, signals = response.readout, np.concatenate(parts, axis=1)
+    of_shard = partial(_totals, Totals(responses))
+    totals = join(resumable(of_shard, electrons, folder, executor.stream))
+    truth, scales = all_events(electrons), []
+    for number, response in enumerate(responses):
+        readout, signals = response.readout, np.ascontiguousarray(totals[str(number)].T)
         reference = truth["truth.energy" if readout.calibrate_to == "beam" else "truth.deposited"]
         channels = dict(zip(readout.channels, signals, strict=True))
         if dark := [channel for channel, signal in channels.items() if not signal.any()]:

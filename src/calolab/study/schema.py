@@ -1,10 +1,10 @@
 """What all studies have, whether their showers are simulated or come from files."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, Self
 
-from pydantic import BeforeValidator, Field, SerializeAsAny, field_validator
+from pydantic import BeforeValidator, Field, PrivateAttr, SerializeAsAny, field_validator
 
 from calolab.errors import InputError, suggest
 from calolab.readout import Readout
@@ -63,6 +63,18 @@ class Study(Settings):
     judge_on: Name = "test"
     analysis: Analysis = Analysis()
     scans: dict[Name, Scan] = {}
+    _table: dict[str, Any] = PrivateAttr()
+
+    @classmethod
+    def read(cls, table: Mapping[str, Any], place: str = "") -> Self:
+        study = super().read(table, place)
+        study._table = dict(table)
+        return study
+
+    @property
+    def table(self) -> dict[str, Any]:
+        """What it was read from."""
+        return self._table
 
     @field_validator("methods", mode="before")
     @classmethod

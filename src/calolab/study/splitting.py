@@ -1,19 +1,18 @@
 """The samples of a study on files, shared out so that no method is judged on what it has seen."""
 
-import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from calolab.errors import InputError
-from calolab.events import Batch, beam_levels, join
+from calolab.events import Batch, all_events, beam_levels
 from calolab.files import write_json
 from calolab.study.executor import Executor
-from calolab.study.imports import imported, list_files, write_points
+from calolab.study.imports import NOTHING, SUMMARY, finished, imported, list_files, write_points
 from calolab.study.measurement import Measurement
 from calolab.study.schema import SNAPS, at
-from calolab.study.showers import Shards, key_of, plan_shards
+from calolab.study.sharding import Shards, key_of
 from calolab.study.workspace import Workspace, fingerprint
 
 _MARGIN = 0.1  # of the range at each end, which learned methods train on but are not judged on
@@ -74,12 +73,12 @@ def for_testing(energies: np.ndarray, learned: bool) -> np.ndarray:
 
 
 def _energies(shards: Shards) -> np.ndarray:
-    return join(shard.events() for shard in shards)["truth.energy"]
+    return all_events(shards)["truth.energy"]
 
 
 def _share(shards: Shards, name: str, learned: bool, workspace: Workspace) -> Shards:
     folder = workspace.stage("imports", fingerprint("study"), key_of(shards), name, learned)
-    if not (summary := folder / "import.json").exists():
+    if not (whole := finished(folder)):
         kept = for_testing(_energies(shards), learned) == (name == "test")
         if not kept.any():
             raise InputError("too few events to share out to training and testing")
@@ -87,7 +86,7 @@ def _share(shards: Shards, name: str, learned: bool, workspace: Workspace) -> Sh
         def parts() -> Iterator[tuple[dict[str, Any], Batch]]:
             for shard in shards:
                 own = [batch.select(kept[batch.events["number"]]) for batch in shard.batches()]
-                yield shard.header(), Batch(join(b.events for b in own), join(b.rows for b in own))
+                yield shard.header(), Batch.of(own)
 
-        write_json(summary, write_points(folder, parts()))
-    return plan_shards(folder, json.loads(summary.read_bytes())["events"])
+        write_json(folder / SUMMARY, write_points(folder, parts(), NOTHING))
+    return whole or finished(folder)

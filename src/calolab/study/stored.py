@@ -9,7 +9,8 @@ from calolab.errors import InputError
 from calolab.study.executor import Executor
 from calolab.study.kinds import read_study
 from calolab.study.schema import MAX_EVENTS, Study, require_known
-from calolab.study.showers import Shards, plan_shards, simulate_samples
+from calolab.study.sharding import Shards, plan_shards, require_present
+from calolab.study.showers import simulate_samples
 from calolab.study.simulation import Simulation
 from calolab.study.workspace import Workspace
 
@@ -40,11 +41,7 @@ class Stored:
             raise InputError("events must be at least 1")
         entry = samples[name]
         count = min(events or MAX_EVENTS, entry["events"])
-        shards = plan_shards(workspace.folder / entry["folder"], count)
-        if lost := [shard for shard in shards if not shard.exists]:
-            raise InputError(
-                f"{lost[0].path('rows')} is missing; make the sample again to restore it"
-            )
+        shards = require_present(plan_shards(workspace.folder_of(name), count))
         table = entry["study"] or {
             "files": str(folder),
             "readouts": {"imported": {"channels": shards[0].header()["channels"]}},
@@ -55,7 +52,8 @@ class Stored:
         """These showers and those of the named samples, which are simulated if missing."""
         if isinstance(study := self.study, Simulation):
             counts = {name: study.events(name, self.scale) for name in samples}
-            others = simulate_samples(study, counts, self.workspace, executor)
+            made_with = self.shards[0].header()["geant4"]
+            others = simulate_samples(study, counts, self.workspace, executor, version=made_with)
         else:
             others = {name: Stored.open(self.workspace.folder, name).shards for name in samples}
         return {self.name: self.shards} | others

@@ -2,7 +2,8 @@
 
 from calolab.transport.beam import Beam, Spectrum
 from calolab.transport.geant4 import Geant4, find_geant4, require_geant4
-from calolab.transport.simulation import Simulator, Source, Transport, determinants
+from calolab.transport.settings import Transport
+from calolab.transport.simulation import Simulator, Source, determinants
 
 __all__ = [
     "Beam",

@@ -1,60 +1,58 @@
-// Geant4 as a child process: one Primary in on stdin, one event out on stdout.
+// Geant4 as a child process: an Order and its particles in on stdin, one event out on stdout.
 // bridge.py holds the other side of each record. Units are Geant4's: MeV, mm, ns.
 //
-//   bridge GDML VOLUMES PHYSICS_LIST CUT [bare | reference BIRKS (PHOTON_ENERGY INDEX)...]
+//   bridge GDML VOLUMES PHYSICS_LIST CUT SECONDS [library | bare | reference BIRKS (ENERGY INDEX)...]
 //   bridge GDML VOLUMES survey | inspect X Y Z DX DY DZ
 //
 // VOLUMES has a line "INDEX NAME" for each active volume that the file does not tag itself.
-// `bare` and `reference` are what calolab is measured against: the first scores nothing, and the
-// second also has G4Cerenkov count photons and G4EmSaturation quench the energy.
+// An event that takes more than SECONDS of CPU counts as stuck.
+// `library` records every step, with its Lineage. `bare` and `reference` are what calolab is
+// measured against: the first scores nothing, and the second also has G4Cerenkov count photons
+// and G4EmSaturation quench the energy.
 // `survey` and `inspect` describe the geometry as JSON, and shoot nothing.
 
-#include <unistd.h>
+#include <sys/time.h>
 
 #include <cmath>
+#include <csignal>
 #include <cstdint>
 #include <cstdio>
-#include <iomanip>
-#include <sstream>
 #include <string>
 #include <vector>
 
-#include "G4Box.hh"
 #include "G4EmSaturation.hh"
 #include "G4Event.hh"
-#include "G4GDMLParser.hh"
-#include "G4GeometryManager.hh"
 #include "G4HadronicProcessType.hh"
 #include "G4IonTable.hh"
-#include "G4LogicalVolumeStore.hh"
 #include "G4LossTableManager.hh"
-#include "G4Navigator.hh"
 #include "G4OpticalParameters.hh"
 #include "G4OpticalPhoton.hh"
 #include "G4OpticalPhysics.hh"
 #include "G4PhysListFactory.hh"
-#include "G4PhysicalVolumeStore.hh"
-#include "G4ReplicaNavigation.hh"
 #include "G4RunManager.hh"
+#include "G4SystemOfUnits.hh"
 #include "G4UserStackingAction.hh"
 #include "G4UserSteppingAction.hh"
-#include "G4VExceptionHandler.hh"
-#include "G4VPVParameterisation.hh"
-#include "G4VUserDetectorConstruction.hh"
 #include "G4VUserPrimaryGeneratorAction.hh"
-#include "G4VoxelLimits.hh"
 #include "Randomize.hh"
+#include "geometry.hh"
 
 namespace {
 
-struct Primary {
-  int64_t pdg;
+// Secondaries under the two energies are not tracked, but handed over as `soft` particles.
+struct Order {
   long seeds[4];
-  double energy, position[3], direction[3];
+  int64_t particles;
+  double softElectromagnetic, softNeutron;
+};
+
+struct Particle {
+  int64_t pdg;
+  double energy, time, position[3], direction[3];
 };
 
 struct Summary {
-  int64_t steps, escapes;
+  int64_t steps, escapes, soft, lineage;
   double available, emEnergy, interaction[3], photons, quenched;
 };
 
@@ -67,31 +65,47 @@ struct Escape {
   float position[3], available;
 };
 
-Primary primary;
+// `waiting` counts the tracks that were born before a step, and are tracked after it.
+struct Lineage {
+  int32_t pdg, waiting, leaves;
+  float direction[3];
+};
+
+Order order;
 Summary summary;
+std::vector<Particle> primaries, soft;
 std::vector<Step> steps;
 std::vector<Escape> escapes;
-std::vector<int> activeIndex;  // by logical volume; -1 where nothing is read out
-FILE* out;
+std::vector<Lineage> lineage;
 
-enum ExitStatus { kBadInput = 2, kFailed = 3 };
+pid_t parent;
+volatile sig_atomic_t ticksLeft;
 
-[[noreturn]] void Fail(ExitStatus status, const std::string& message) {
-  std::fprintf(stderr, "\nBRIDGE FAILED: %s\n", message.c_str());
-  _exit(status);
+// On every tick of CPU time: neither an orphan nor a stuck event may run on.
+void Watch(int) {
+  if (getppid() != parent) _exit(kFailed);
+  if (ticksLeft == 0 || (ticksLeft = ticksLeft - 1) > 0) return;
+  const char message[] = "\nBRIDGE FAILED: it is stuck, or needs a higher transport.event_timeout\n";
+  write(STDERR_FILENO, message, sizeof message - 1);
+  _exit(kFailed);
 }
 
-// Geant4 would drop an aborted event and go on, which would bias the tails.
-struct Exceptions : G4VExceptionHandler {
-  G4bool Notify(const char* origin, const char* code, G4ExceptionSeverity severity,
-                const char* text) override {
-    const auto message = std::string("G4Exception ") + code + " in " + origin + ": " + text;
-    const bool inGdml = std::string(origin).rfind("G4GDML", 0) == 0;
-    if (severity != JustWarning) Fail(inGdml ? kBadInput : kFailed, message);
-    std::fprintf(stderr, "%s\n", message.c_str());
-    return false;
-  }
-};
+// Returns the ticks that an event may take.
+int StartWatch(double seconds) {
+  const double tick = std::clamp(seconds, 1e-3, 0.25);
+  const timeval every{0, int(tick * 1e6)};
+  const itimerval timer{every, every};
+  parent = getppid();
+  std::signal(SIGPROF, Watch);
+  setitimer(ITIMER_PROF, &timer, nullptr);
+  return std::min(std::ceil(seconds / tick) + 1, 1e9);
+}
+
+template <class Record>
+void Send(std::vector<Record>& records) {
+  std::fwrite(records.data(), sizeof(Record), records.size(), out);
+  records.clear();
+}
 
 // What a particle can leave in a calorimeter: a baryon's mass stays locked up.
 double Available(const G4ParticleDefinition* particle, double kinetic) {
@@ -103,32 +117,17 @@ bool IsElectromagnetic(const G4ParticleDefinition* particle) {
   return pdg == 22 || std::abs(pdg) == 11;
 }
 
-void Copy(const G4ThreeVector& from, float* to) {
+template <class Number>
+void Copy(const G4ThreeVector& from, Number* to) {
   for (int axis = 0; axis < 3; ++axis) to[axis] = from[axis];
 }
 
-struct Geometry : G4VUserDetectorConstruction {
-  G4GDMLParser parser;
-
-  Geometry(const char* path, const std::string& named) {
-    parser.Read(path, false);  // validation would fetch the schema from the network
-    for (auto* volume : *G4LogicalVolumeStore::GetInstance()) {
-      activeIndex.resize(std::max<size_t>(activeIndex.size(), volume->GetInstanceID() + 1), -1);
-      for (const auto& tag : parser.GetVolumeAuxiliaryInformation(volume))
-        if (tag.type == "Active") activeIndex[volume->GetInstanceID()] = std::stoi(tag.value);
-      std::istringstream lines(named);
-      std::string name;
-      for (int index; lines >> index && std::getline(lines.ignore(), name);)
-        if (volume->GetName() == name) activeIndex[volume->GetInstanceID()] = index;
-    }
-    if (!parser.GetWorldVolume()) Fail(kBadInput, std::string(path) + " sets up no world");
-  }
-
-  G4VPhysicalVolume* Construct() override { return parser.GetWorldVolume(); }
-};
-
 struct Gun : G4VUserPrimaryGeneratorAction {
   void GeneratePrimaries(G4Event* event) override {
+    for (const Particle& primary : primaries) Add(primary, event);
+  }
+
+  static void Add(const Particle& primary, G4Event* event) {
     const G4ParticleDefinition* type = G4ParticleTable::GetParticleTable()->FindParticle(primary.pdg);
     if (!type && primary.pdg > 1000000000) type = G4IonTable::GetIonTable()->GetIon(primary.pdg);
     if (!type || type->IsShortLived())
@@ -140,7 +139,7 @@ struct Gun : G4VUserPrimaryGeneratorAction {
     auto* particle = new G4PrimaryParticle(type);
     particle->SetKineticEnergy(primary.energy);
     particle->SetMomentumDirection({d[0], d[1], d[2]});
-    auto* vertex = new G4PrimaryVertex(p[0], p[1], p[2], 0);
+    auto* vertex = new G4PrimaryVertex(p[0], p[1], p[2], primary.time);
     vertex->SetPrimary(particle);
     event->AddPrimaryVertex(vertex);
   }
@@ -196,6 +195,34 @@ struct Recorder : G4UserSteppingAction {
   }
 };
 
+struct LibraryRecorder : Recorder {
+  void UserSteppingAction(const G4Step* step) override {
+    const G4ParticleDefinition* type = step->GetTrack()->GetDefinition();
+    if (type->GetLeptonNumber() && type->GetPDGCharge() == 0) return;  // a neutrino
+    RecordStep(step);
+    const int stacked = G4EventManager::GetEventManager()->GetStackManager()->GetNUrgentTrack();
+    const int own = step->GetSecondary()->size() - step->GetNumberOfSecondariesInCurrentStep();
+    const bool leaves = step->GetPostStepPoint()->GetStepStatus() == fGeomBoundary;
+    if (leaves) step->GetTrack()->SetTrackStatus(fStopAndKill);
+    lineage.push_back({type->GetPDGEncoding(), stacked + own, leaves});
+    Copy(step->GetPreStepPoint()->GetMomentumDirection(), lineage.back().direction);
+  }
+};
+
+struct HandOver : G4UserStackingAction {
+  G4ClassificationOfNewTrack ClassifyNewTrack(const G4Track* track) override {
+    const int pdg = track->GetDefinition()->GetPDGEncoding();
+    const double below = IsElectromagnetic(track->GetDefinition()) ? order.softElectromagnetic
+                         : pdg == 2112                             ? order.softNeutron
+                                                                   : 0;
+    if (track->GetKineticEnergy() >= below || track->GetParentID() == 0) return fUrgent;
+    soft.push_back({pdg, track->GetKineticEnergy(), track->GetGlobalTime()});
+    Copy(track->GetPosition(), soft.back().position);
+    Copy(track->GetMomentumDirection(), soft.back().direction);
+    return fKill;
+  }
+};
+
 struct PhotonCounter : G4UserStackingAction {
   G4ClassificationOfNewTrack ClassifyNewTrack(const G4Track* track) override {
     if (track->GetDefinition() != G4OpticalPhoton::Definition()) return fUrgent;
@@ -223,9 +250,10 @@ void SetUpReference(const std::vector<std::string>& numbers, G4VModularPhysicsLi
   G4OpticalParameters::Instance()->SetCerenkovTrackSecondariesFirst(false);
 }
 
-// One line of JSON: for each active volume, the range of electrons from 100 eV up, in
-// steps of a factor two. Quenching a photon's local deposit needs it.
-void DescribeVolumes() {
+// One line of JSON. For each active volume, the range of electrons from 100 eV up, in steps of a
+// factor two: quenching a photon's local deposit needs it. For each material, its density in
+// g/cm3, its electrons per mm3 and its radiation length.
+void Describe() {
   std::string line;
   for (auto* volume : *G4LogicalVolumeStore::GetInstance()) {
     const int index = activeIndex[volume->GetInstanceID()];
@@ -241,73 +269,13 @@ void DescribeVolumes() {
     }
     line += "]";
   }
-  std::fprintf(out, "{%s}\n", line.c_str());
+  std::ostringstream materials;
+  for (const G4Material* one : *G4Material::GetMaterialTable())
+    materials << (one->GetIndex() ? "," : "") << std::quoted(std::string(one->GetName())) << ":["
+              << one->GetDensity() / (g / cm3) << ',' << one->GetElectronDensity() << ','
+              << one->GetRadlen() << ']';
+  std::fprintf(out, "{\"ranges\":{%s},\"materials\":{%s}}\n", line.c_str(), materials.str().c_str());
   std::fflush(out);
-}
-
-// Prints the index and the bounding box of every placement of an active volume within `mother`.
-void PrintBoxes(const G4LogicalVolume* mother, const G4AffineTransform& toWorld, const char*& comma) {
-  for (size_t i = 0; i < mother->GetNoDaughters(); ++i) {
-    G4VPhysicalVolume* placed = mother->GetDaughter(i);
-    const G4LogicalVolume* volume = placed->GetLogicalVolume();
-    for (int copy = 0; copy < placed->GetMultiplicity(); ++copy) {
-      G4VSolid* solid = volume->GetSolid();
-      if (auto* rule = placed->GetParameterisation()) {
-        rule->ComputeTransformation(copy, placed);
-        solid = rule->ComputeSolid(copy, placed);
-        solid->ComputeDimensions(rule, copy, placed);
-      } else if (placed->IsReplicated()) {
-        G4ReplicaNavigation().ComputeTransformation(copy, placed);
-      }
-      const auto own = G4AffineTransform(placed->GetRotation(), placed->GetTranslation()) * toWorld;
-      if (const int index = activeIndex[volume->GetInstanceID()]; index >= 0) {
-        double low[3], high[3];
-        for (int axis = 0; axis < 3; ++axis)
-          solid->CalculateExtent(EAxis(axis), G4VoxelLimits(), own, low[axis], high[axis]);
-        std::fprintf(out, "%s[%d,%.6f,%.6f,%.6f,%.6f,%.6f,%.6f]", comma, index, low[0], low[1],
-                     low[2], high[0], high[1], high[2]);
-        comma = ",";
-      }
-      PrintBoxes(volume, own, comma);
-    }
-  }
-}
-
-void Survey(const G4VPhysicalVolume* world) {
-  const auto* box = dynamic_cast<const G4Box*>(world->GetLogicalVolume()->GetSolid());
-  if (!box) Fail(kBadInput, "the world of the GDML file must be a box");
-  std::ostringstream names, materials;
-  const char* comma = "";
-  for (const auto* volume : *G4LogicalVolumeStore::GetInstance()) {
-    names << comma << std::quoted(std::string(volume->GetName()));
-    materials << comma << std::quoted(std::string(volume->GetMaterial()->GetName()));
-    comma = ",";
-  }
-  std::fprintf(out, R"({"world":[%.6f,%.6f,%.6f],"names":[%s],"materials":[%s],"boxes":[)",
-               2 * box->GetXHalfLength(), 2 * box->GetYHalfLength(), 2 * box->GetZHalfLength(),
-               names.str().c_str(), materials.str().c_str());
-  PrintBoxes(world->GetLogicalVolume(), G4AffineTransform(), comma = "");
-  std::fprintf(out, "]}");
-}
-
-// Adds up the material along a ray. Geant4 reports each overlap as a warning.
-void Inspect(G4VPhysicalVolume* world, char** ray) {
-  for (auto* placed : *G4PhysicalVolumeStore::GetInstance()) placed->CheckOverlaps(300, 1e-4, false);
-  G4GeometryManager::GetInstance()->CloseGeometry();
-  G4ThreeVector point(std::stod(ray[0]), std::stod(ray[1]), std::stod(ray[2]));
-  const G4ThreeVector direction(std::stod(ray[3]), std::stod(ray[4]), std::stod(ray[5]));
-  G4Navigator navigator;
-  navigator.SetWorldVolume(world);
-  double radiation = 0, interaction = 0, safety;
-  while (const auto* placed = navigator.LocateGlobalPointAndSetup(point, &direction, true, false)) {
-    const double step = navigator.ComputeStep(point, direction, kInfinity, safety);
-    const G4Material* material = placed->GetLogicalVolume()->GetMaterial();
-    radiation += step / material->GetRadlen();
-    interaction += step / material->GetNuclearInterLength();
-    point += step * direction;
-    navigator.SetGeometricallyLimitedStep();
-  }
-  std::fprintf(out, R"({"radiation_lengths":%g,"interaction_lengths":%g})", radiation, interaction);
 }
 
 G4VModularPhysicsList* ReferenceList(const std::string& name) {
@@ -324,7 +292,7 @@ G4VModularPhysicsList* ReferenceList(const std::string& name) {
 
 int main(int argc, char** argv) {
   if (argc < 4) Fail(kBadInput, "too few arguments; bridge.cc lists them");
-  const std::string mode = argc > 5 ? argv[5] : "";
+  const std::string mode = argc > 6 ? argv[6] : "";
   out = fdopen(dup(STDOUT_FILENO), "wb");
   dup2(STDERR_FILENO, STDOUT_FILENO);  // Geant4's own printing must not reach the records
 
@@ -336,15 +304,18 @@ int main(int argc, char** argv) {
     std::fflush(out);
     _exit(0);
   }
+  std::signal(SIGINT, SIG_IGN);  // Ctrl-C is the parent's to handle
+  const int ticks = StartWatch(std::stod(argv[5]));
   run->SetUserInitialization(geometry);
   auto* physics = ReferenceList(argv[3]);
   physics->SetDefaultCutValue(std::stod(argv[4]));
-  if (mode == "reference") SetUpReference({argv + 6, argv + argc}, physics);
+  if (mode == "reference") SetUpReference({argv + 7, argv + argc}, physics);
   run->SetUserInitialization(physics);
   run->SetUserAction(new Gun);
-  auto* recorder = new Recorder;
+  auto* recorder = mode == "library" ? new LibraryRecorder : new Recorder;
   if (mode != "bare") run->SetUserAction(recorder);
   if (mode == "reference") run->SetUserAction(new PhotonCounter);
+  if (mode.empty()) run->SetUserAction(new HandOver);
   run->Initialize();
   if (!run->ConfirmBeamOnCondition()) Fail(kFailed, "Geant4 refused to start a run");
   run->RunInitialization();
@@ -353,20 +324,26 @@ int main(int argc, char** argv) {
     saturation->InitialiseG4Saturation();
     recorder->saturation = saturation;
   }
-  DescribeVolumes();
+  Describe();
 
-  for (int event = 0; std::fread(&primary, sizeof primary, 1, stdin) == 1; ++event) {
-    summary = {0, 0, 0, 0, {NAN, NAN, NAN}, 0, 0};
-    steps.clear();
-    escapes.clear();
-    G4Random::getTheEngine()->setSeeds(primary.seeds, 4);
+  for (int event = 0; std::fread(&order, sizeof order, 1, stdin) == 1; ++event) {
+    primaries.resize(order.particles);
+    if (std::fread(primaries.data(), sizeof(Particle), order.particles, stdin) < primaries.size()) break;
+    summary = {0, 0, 0, 0, 0, 0, {NAN, NAN, NAN}, 0, 0};
+    G4Random::getTheEngine()->setSeeds(order.seeds, 4);
+    ticksLeft = ticks;
     run->ProcessOneEvent(event);
     run->TerminateOneEvent();
+    ticksLeft = 0;
     summary.steps = steps.size();
     summary.escapes = escapes.size();
+    summary.soft = soft.size();
+    summary.lineage = lineage.size();
     std::fwrite(&summary, sizeof summary, 1, out);
-    std::fwrite(steps.data(), sizeof(Step), steps.size(), out);
-    std::fwrite(escapes.data(), sizeof(Escape), escapes.size(), out);
+    Send(steps);
+    Send(escapes);
+    Send(soft);
+    Send(lineage);
     std::fflush(out);
   }
   _exit(0);  // tearing Geant4 down takes longer than leaving it

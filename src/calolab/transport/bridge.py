@@ -7,21 +7,23 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, NamedTuple, NoReturn, cast
+from typing import IO, NamedTuple, NoReturn, Self, cast
 
 import numpy as np
 
 from calolab.detector import Detector, to_gdml
 from calolab.errors import CalolabError, Geant4Error, InputError
 from calolab.transport.geant4 import Geant4
+from calolab.transport.settings import Transport
 
-PRIMARY = np.dtype(
-    [("pdg", "i8"), ("seeds", "i8", 4), ("energy", "f8"), ("position", "f8", 3)]
-    + [("direction", "f8", 3)]
+ORDER = np.dtype([("seeds", "i8", 4), ("particles", "i8"), ("soft_below", "f8", 2)])
+PARTICLE = np.dtype(
+    [("pdg", "i8"), ("energy", "f8"), ("time", "f8"), ("position", "f8", 3), ("direction", "f8", 3)]
 )
 SUMMARY = np.dtype(
-    [("steps", "i8"), ("escapes", "i8"), ("available", "f8"), ("em_energy", "f8")]
-    + [("interaction", "f8", 3), ("photons", "f8"), ("quenched", "f8")]
+    [(name, "i8") for name in ("steps", "escapes", "soft", "lineage")]
+    + [("available", "f8"), ("em_energy", "f8"), ("interaction", "f8", 3)]
+    + [("photons", "f8"), ("quenched", "f8")]
 )
 STEP = np.dtype(
     [(name, "f4") for name in ("x0", "y0", "z0", "x1", "y1", "z1", "t0", "t1")]
@@ -29,9 +31,11 @@ STEP = np.dtype(
     + [("track", "i4"), ("volume", "i4")]
 )
 ESCAPE = np.dtype([("position", "f4", 3), ("available", "f4")])
+LINEAGE = np.dtype([("pdg", "i4"), ("waiting", "i4"), ("leaves", "i4"), ("direction", "f4", 3)])
 LOWEST_RANGE_ENERGY = 1e-4  # MeV; `Bridge.electron_ranges` doubles it from column to column
 
 _BAD_INPUT = 2
+_RECORDS = {"steps": STEP, "escapes": ESCAPE, "soft": PARTICLE, "lineage": LINEAGE}
 
 
 class Shower(NamedTuple):
@@ -40,6 +44,16 @@ class Shower(NamedTuple):
     summary: np.void
     steps: np.ndarray
     escapes: np.ndarray
+    soft: np.ndarray
+    lineage: np.ndarray
+
+
+class Substance(NamedTuple):
+    """What Geant4 knows of a material."""
+
+    density: float
+    electron_density: float
+    radiation_length: float
 
 
 def volumes_argument(sections: Sequence[Sequence[str]]) -> str:
@@ -78,17 +92,14 @@ class Bridge:
     """A running Geant4. It ends with `close`, or by itself when this process does."""
 
     def __init__(
-        self,
-        geant4: Geant4,
-        detector: Detector,
-        physics_list: str,
-        cut: float,
-        mode: Sequence[str] = (),
+        self, geant4: Geant4, detector: Detector, transport: Transport, mode: Sequence[str] = ()
     ) -> None:
+        physics = [transport.physics_list, repr(transport.cut), repr(transport.event_timeout)]
+        self._printed = ""
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (lives as long as the process)
         with geometry_arguments(detector) as geometry:
             self._process = subprocess.Popen(
-                [geant4.bridge(), *geometry, physics_list, repr(cut), *mode],
+                [geant4.bridge(), *geometry, *physics, *mode],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._log,
@@ -97,17 +108,28 @@ class Bridge:
             self._input = cast(IO[bytes], self._process.stdin)
             self._output = cast(IO[bytes], self._process.stdout)
             _enlarge(self._output)
-            ranges = json.loads(self._output.readline() or self._fail("while starting"))
+            found = json.loads(self._output.readline() or self._fail("while starting"))
+        ranges = found["ranges"]
         self.electron_ranges = np.array([ranges[str(volume)] for volume in range(len(ranges))])
+        self.substances = {name: Substance(*values) for name, values in found["materials"].items()}
 
-    def shoot(self, primary: np.ndarray, name: str = "an event") -> Shower:
-        """Simulate one PRIMARY; `name` is what a failure calls it."""
+    def shoot(
+        self,
+        particles: np.ndarray,
+        rng: np.random.Generator,
+        name: str,
+        soft_below: tuple[float, float] = (0.0, 0.0),
+    ) -> Shower:
+        """Simulate these PARTICLEs as one event; `name` is what a failure calls it.
+
+        Electromagnetic secondaries and neutrons under `soft_below` come back untracked.
+        """
+        order = np.array((rng.integers(1, 2**32, 4), len(particles), soft_below), ORDER)
         with suppress(BrokenPipeError):  # the read below finds out why
-            self._input.write(primary.tobytes())
+            self._input.write(order.tobytes() + particles.tobytes())
             self._input.flush()
         summary = self._read(SUMMARY, 1, name)[0]
-        steps = self._read(STEP, summary["steps"], name)
-        return Shower(summary, steps, self._read(ESCAPE, summary["escapes"], name))
+        return Shower(summary, *(self._read(d, summary[n], name) for n, d in _RECORDS.items()))
 
     def _read(self, dtype: np.dtype, count: int, name: str) -> np.ndarray:
         data = self._output.read(count * dtype.itemsize)
@@ -116,11 +138,20 @@ class Bridge:
         return np.frombuffer(data, dtype)
 
     def _fail(self, when: str) -> NoReturn:
-        status = self._process.wait()
-        self._log.seek(0)
-        log = self._log.read().decode(errors="replace")
+        status, log = self._process.wait(), self.log()
         self.close()
         raise failure(status, log, when)
+
+    def log(self) -> str:
+        """All that Geant4 has printed."""
+        if not self._log.closed:
+            self._log.seek(0)
+            self._printed = self._log.read().decode(errors="replace")
+        return self._printed
+
+    def interrupt(self) -> None:
+        """From any thread: makes the event that is running fail at once."""
+        self._process.kill()
 
     def close(self) -> None:
         self._process.kill()
@@ -128,3 +159,9 @@ class Bridge:
         for stream in (self._input, self._output, self._log):
             with suppress(BrokenPipeError):
                 stream.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

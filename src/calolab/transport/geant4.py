@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from filelock import FileLock
@@ -34,7 +35,7 @@ class Geant4:
             raise Geant4Error(f"{self.config} {' '.join(options)} failed: {answer.stderr}")
         return answer.stdout.strip()
 
-    @property
+    @cached_property
     def version(self) -> str:
         return self.ask("--version")
 
@@ -72,7 +73,8 @@ class Geant4:
 
     def bridge(self) -> Path:
         """The bridge's executable, compiled on first use."""
-        key = digest(_SOURCE.read_text(), self.version, str(self.config))
+        sources = [file.read_text() for file in (_SOURCE, _SOURCE.with_name("geometry.hh"))]
+        key = digest(sources, self.version, str(self.config))
         path = install.cache_folder() / "bridges" / key / "calolab-bridge"
         if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -119,12 +121,12 @@ def find_geant4() -> Geant4 | None:
     return Geant4(prefix / "bin/geant4-config") if install.is_installed(prefix) else None
 
 
-def require_geant4(physics_list: str) -> Geant4:
-    """A Geant4 with the data for `physics_list`, installed now if there is none."""
+def require_geant4(neutron_data: bool = False) -> Geant4:
+    """A Geant4, installed now if there is none; if asked, with the data for _HP lists."""
     if find_geant4() is None:
         install.install_geant4()
     geant4 = find_geant4()
     assert geant4 is not None
-    if geant4.is_ours and ("HP" in physics_list or physics_list.startswith("Shielding")):
+    if geant4.is_ours and neutron_data:
         install.install_neutron_data()
     return geant4

@@ -18,6 +18,7 @@ VERSION = "11.4.2"
 _NEUTRON_DATA = "geant4-data-ndl"
 _RARELY_NEEDED = {_NEUTRON_DATA, "geant4-data-realsurface", "geant4-data-channeling"}
 _COMPLETE = "calolab-complete"
+_UNPACKED_BYTES = 3e9
 
 log = logging.getLogger("calolab")
 
@@ -55,6 +56,12 @@ def _install(prefix: Path, what: str, wanted: Callable[[str], bool]) -> None:
     with FileLock(f"{prefix}.lock"):
         if is_installed(prefix):
             return
+        started = Path(f"{prefix}.started")
+        if prefix.exists() and not started.exists():
+            raise Geant4Error(f"{prefix} is not calolab's; move it, or set CALOLAB_CACHE elsewhere")
+        if shutil.disk_usage(prefix.parent).free < _UNPACKED_BYTES:
+            raise Geant4Error(f"{what} need 3 GB free in {prefix.parent}; or set CALOLAB_CACHE")
+        started.touch()
         log.warning("Downloading %s from conda-forge into %s", what, prefix)
         shutil.rmtree(prefix, ignore_errors=True)  # what an interrupted install left
         try:
@@ -67,6 +74,7 @@ def _install(prefix: Path, what: str, wanted: Callable[[str], bool]) -> None:
                 "Check the network and the disk, or put a Geant4's geant4-config on PATH."
             ) from error
         (prefix / _COMPLETE).touch()
+        started.unlink()
 
 
 async def _fetch(prefix: Path, wanted: Callable[[str], bool]) -> None:

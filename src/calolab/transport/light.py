@@ -83,6 +83,12 @@ def at_mean_beta(kinetic: float, loss: float, mass: float) -> float:
 
 
 @njit(cache=True, nogil=True, error_model="numpy", inline="always")
+def electron_range(kinetic: float, electron_ranges: np.ndarray, layer: int) -> float:
+    mantissa, octave = math.frexp(max(kinetic / LOWEST_RANGE_ENERGY, 1.0))
+    return _interpolate(electron_ranges, layer, octave + 2 * mantissa - 2)
+
+
+@njit(cache=True, nogil=True, error_model="numpy", inline="always")
 def quenching(
     deposit: float,
     length: float,
@@ -96,8 +102,7 @@ def quenching(
     if birks == 0:
         return 1.0
     if mass == 0:  # a photon's local deposit is a slow electron
-        mantissa, octave = math.frexp(max(deposit / LOWEST_RANGE_ENERGY, 1.0))
-        length = _interpolate(electron_ranges, layer, octave + 2 * mantissa - 2)
+        length = electron_range(deposit, electron_ranges, layer)
     elif charge == 0:  # a neutral hadron's is a nuclear recoil, with next to no range
         return 0.0
     return length / (length + birks * deposit)

@@ -1,33 +1,24 @@
 """From a detector and a beam to shards of deposits with their truth."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
-from pydantic import Field
 
 from calolab.detector import Detector, to_gdml
+from calolab.errors import EventError, Geant4Error
 from calolab.events import FACES, Batch, Columns, join, with_prefix
 from calolab.files import digest
-from calolab.settings import Settings
 from calolab.streams import Streams
 from calolab.transport.beam import Beam, pdg_code
-from calolab.transport.bridge import PRIMARY, Bridge, Shower
+from calolab.transport.bridge import PARTICLE, Bridge, Shower
 from calolab.transport.geant4 import Geant4
-from calolab.units import Length
+from calolab.transport.settings import Transport
 
-# Raise this with any change, here or in bridge.cc, that alters the deposits of an event.
-VERSION = 1
+# Raise these with any change that alters the deposits of an event: in any mode, or in fast mode.
+VERSION, FAST_VERSION = 1, 1
 _BATCH_ROWS = 200_000
-
-
-class Transport(Settings):
-    """Geant4's physics: a reference list and its production cut; and how a step's light is had."""
-
-    physics_list: Annotated[str, Field(pattern=r"^\w+$")] = "FTFP_BERT"
-    cut: Length = 0.7
-    cherenkov: Literal["integrated", "one-beta"] = "integrated"
 
 
 @dataclass(frozen=True)
@@ -50,7 +41,8 @@ def determinants(detector: Detector, transport: Transport, source: Source) -> di
         "optics": optics,
         **detector.model_dump(include={"virtual_detector", "wavelengths"}),
         "transport": transport.model_dump(include={"physics_list", "cut"})
-        | transport.model_dump(exclude_defaults=True),
+        | transport.model_dump(exclude_defaults=True, exclude={"event_timeout"})
+        | ({"version": FAST_VERSION} if transport.mode == "fast" else {}),
         "beam": source.beam.model_dump(exclude=set() if source.beam.start else {"start"})
         | {"particle": pdg_code(source.beam.particle)},
         "seed": source.streams.seed,
@@ -65,13 +57,17 @@ class Simulator:
         self, geant4: Geant4, detector: Detector, transport: Transport, mode: Sequence[str] = ()
     ) -> None:
         from calolab.transport.deposits import media  # Numba is slow to import
+        from calolab.transport.fast import FastTransport
 
         self._detector = detector
         self._size = np.array(detector.size)
         self._virtual_detector = np.array(detector.virtual_detector or (0.0, 0.0))
-        self._bridge = Bridge(geant4, detector, transport.physics_list, transport.cut, mode)
+        self.bridge = Bridge(geant4, detector, transport, mode)
         one_beta = transport.cherenkov == "one-beta"
-        self._media = media(detector, self._bridge.electron_ranges, one_beta)
+        self._media = media(detector, self.bridge.electron_ranges, one_beta)
+        self._shoot: Callable[..., Shower] = self.bridge.shoot
+        if transport.mode == "fast":
+            self._shoot = FastTransport(geant4, detector, transport, self.bridge).shoot
 
     def showers(self, source: Source, events: range) -> Iterator[tuple[np.void, Shower]]:
         """Each event's primary, and what Geant4 made of it."""
@@ -85,10 +81,13 @@ class Simulator:
             rng = streams.generator("primary", event)
             energy = beam.energy.draw(rng, event)
             start = (*beam.draw_entry(rng, face), z)
-            seeds = streams.generator("transport", event).integers(1, 2**32, 4)
-            primary = np.array([(pdg, seeds, energy, start, beam.direction)], PRIMARY)
+            primary = np.array([(pdg, energy, 0.0, start, beam.direction)], PARTICLE)
             name = f"event {event} of sample '{streams.sample}' with seed {streams.seed}"
-            yield primary[0], self._bridge.shoot(primary, name)
+            try:
+                shower = self._shoot(primary, streams.generator("transport", event), name)
+            except Geant4Error as error:
+                raise EventError(str(error), streams.sample, event) from None
+            yield primary[0], shower
 
     def batches(self, source: Source, events: range) -> Iterator[Batch]:
         """Deposits and truth, in batches of bounded size."""
@@ -130,7 +129,7 @@ class Simulator:
         }
 
     def close(self) -> None:
-        self._bridge.close()
+        self.bridge.close()
 
     def __enter__(self) -> Self:
         return self

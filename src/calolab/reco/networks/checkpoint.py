@@ -6,10 +6,9 @@ from pathlib import Path
 
 import torch
 from safetensors import safe_open
-from safetensors.torch import save_file
 from torch import nn
 
-from calolab.files import atomic
+from calolab.files import save_arrays
 
 
 @dataclass
@@ -34,9 +33,8 @@ def save(
     tensors = dict(networks.state_dict())
     for index, state in optimiser.state_dict()["state"].items():
         tensors |= {f"optimiser.{index}.{name}": value for name, value in state.items()}
-    with atomic(path) as scratch:
-        plain = {name: tensor.cpu().contiguous().clone() for name, tensor in tensors.items()}
-        save_file(plain, scratch, {"progress": json.dumps(asdict(progress))})
+    arrays = {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
+    save_arrays(path, arrays, {"progress": json.dumps(asdict(progress))})
 
 
 def resume(path: Path, networks: nn.Module, optimiser: torch.optim.Optimizer) -> Progress:

@@ -26,7 +26,7 @@ def as_input(hits: Hits, hcal: np.ndarray, device: torch.device) -> Input:
     energies, behind = (
         torch.tensor(a, dtype=torch.float, device=device) for a in (hits.calibrated, hcal)
     )
-    return Input(cells, energies, behind, Ragged(counts))
+    return Input(cells, energies, behind, Ragged(counts, hits.counts.tolist()))
 
 
 class Positions(nn.Module):

@@ -21,14 +21,16 @@ _DRAWN_HITS, _SPOOLED_HITS = 400, 1200
 _HCAL, _POOLED_SUMS = 0, slice(1, 1 + _POOLS)  # the first columns of the per-event features
 
 
-def _draw_hits(features: Features, ragged: Ragged, hits: Tensor | int) -> tuple[Features, Ragged]:
+def _draw_hits(
+    features: Features, ragged: Ragged, hits: Tensor | int, generator: torch.Generator | None = None
+) -> tuple[Features, Ragged]:
     """About `hits` hits of each event, reweighted so that every pooled sum keeps its mean.
 
     This is for training only. Most hits are soft and alike, so it saves much and costs little.
     """
     (inputs, weights), sums = features.hits, features.events[:, _POOLED_SUMS]
     chance = (weights * ragged.spread(hits / (_POOLS * sums + 1e-6))).sum(1).clamp(max=1)
-    kept = (torch.rand_like(chance) < chance).nonzero()[:, 0]
+    kept = (torch.empty_like(chance).uniform_(generator=generator) < chance).nonzero()[:, 0]
     counts = torch.bincount(ragged.event[kept], minlength=len(sums))
     drawn = (inputs.index_select(0, kept), weights.index_select(0, kept) / chance[kept, None])
     return Features(drawn, features.events), Ragged(counts)
@@ -83,10 +85,13 @@ class Net(Network):
         events = torch.cat([given.hcal[:, None], sums, per_event], 1)
         return Features((per_hit.half(), weights), events)
 
-    def thinned(self, features: Features, ragged: Ragged, whole: Tensor) -> tuple[Features, Ragged]:
+    def thinned(
+        self, features: Features, ragged: Ragged, whole: Tensor, generator: torch.Generator
+    ) -> tuple[Features, Ragged]:
         if sum(ragged.sizes) < _SPOOLED_HITS * len(whole):
             return features, ragged
-        return _draw_hits(features, ragged, torch.where(whole, 1e12, _SPOOLED_HITS)[:, None])
+        hits = torch.where(whole, 1e12, _SPOOLED_HITS)[:, None]
+        return _draw_hits(features, ragged, hits, generator)
 
     def forward(self, features: Features, ragged: Ragged) -> Tensor:
         hcal, sums, overall = features.events.split(self.columns, 1)

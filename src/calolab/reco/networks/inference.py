@@ -1,18 +1,40 @@
 """Running a trained network over a sample."""
 
+import threading
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
 
 from calolab.errors import InputError
-from calolab.events import Columns, Measured, Signals
+from calolab.events import Columns, Hits, Measured, Signals
 from calolab.reco.base import Estimate
 from calolab.reco.networks.geometry import Input, as_input
 from calolab.reco.networks.network import Network
 from calolab.reco.recipes import Recipe
 
 HITS_PER_EVENT = "hits_per_event"  # stored beside the weights, since a network's size may follow it
+_HITS_AT_ONCE = {"cpu": 30_000, "cuda": 2_000_000}  # what suits a CPU's cache, or fills a GPU
+_random = threading.RLock()
+
+
+@contextmanager
+def own_randomness() -> Iterator[None]:
+    """PyTorch has one stream for the whole process: threads take turns, and the caller's stays."""
+    with _random, torch.random.fork_rng(devices=[]):
+        yield
+
+
+@contextmanager
+def one_thread_each() -> Iterator[None]:
+    """For threads that share the cores among themselves."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def choose_device(recipe: Recipe) -> torch.device:
@@ -22,19 +44,18 @@ def choose_device(recipe: Recipe) -> torch.device:
 
 
 def restore(recipe: Recipe, parameters: Columns, signals: Signals) -> Network:
-    with torch.random.fork_rng(devices=[]):  # building draws weights; the caller's stream stays
+    with own_randomness():  # building draws weights
         network = recipe.build(signals, float(parameters[HITS_PER_EVENT]))
     network.load_state_dict({name: torch.tensor(parameters[name]) for name in network.state_dict()})
     return network.eval()
 
 
-def inputs(measured: Measured, events: int, device: torch.device) -> Iterator[Input]:
-    """The sample in order, at most `events` at a time."""
-    start, hcal = 0, measured.hcal
-    for batch in measured.hits():
-        for hits in batch.split(events):
-            yield as_input(hits, hcal[start : start + len(hits.counts)], device)
-            start += len(hits.counts)
+def inputs(piece: Measured, device: torch.device, most: int | None = None) -> Iterator[Input]:
+    """Events whose hits fit in memory, in order, in parts of at `most` so many."""
+    start, hcal, whole = 0, piece.hcal, Hits.of(piece.hits())
+    events = int(_HITS_AT_ONCE[device.type] / (whole.counts.mean() + 1)) + 1
+    for hits in whole.split(min(events, most or events)):
+        yield as_input(hits, hcal[start : (start := start + len(hits.counts))], device)
 
 
 @torch.no_grad()
@@ -44,7 +65,7 @@ def predict(recipe: Recipe, parameters: Columns, measured: Measured) -> Estimate
     network = restore(recipe, parameters, measured.signals).to(device)
     parts = [
         network(network.features(given), given.ragged).cpu().numpy()
-        for given in inputs(measured, network.batch, device)
+        for given in inputs(measured, device, network.most_at_once)
     ]
     output = np.concatenate(parts, dtype=float)
     return Estimate(output[:, 0] + measured.hcal, output[:, 1] if network.gives_sigma else None)

@@ -30,6 +30,7 @@ class Network(nn.Module):
     gives_sigma: ClassVar[bool] = False
     half_precision_pays: ClassVar[bool] = False
     gradient_limit: ClassVar[float | None] = None
+    most_at_once: ClassVar[int | None] = None  # events, where memory does not follow the hits
     batch: int
     epochs: int
 
@@ -40,7 +41,9 @@ class Network(nn.Module):
     def features(self, given: Input) -> Features:
         raise NotImplementedError
 
-    def thinned(self, features: Features, ragged: Ragged, whole: Tensor) -> tuple[Features, Ragged]:
+    def thinned(
+        self, features: Features, ragged: Ragged, whole: Tensor, generator: torch.Generator
+    ) -> tuple[Features, Ragged]:
         """Fewer hits that will do for training, but for the events that must stay `whole`."""
         return features, ragged
 

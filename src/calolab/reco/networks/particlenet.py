@@ -3,6 +3,8 @@
 In an event with fewer than k hits all are neighbours, and an event with none pools to zero.
 """
 
+from typing import ClassVar
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad, relu
@@ -86,6 +88,7 @@ class EdgeConv(nn.Module):
 
 
 class Net(Network):
+    most_at_once: ClassVar[int | None] = 128
     unit: Tensor
 
     def __init__(self, recipe: ParticleNet, signals: Signals, hits_per_event: float) -> None:

@@ -11,9 +11,10 @@ _MANY_HITS = 200  # per event; from here a CPU is quicker at one product per eve
 class Ragged:
     """Which rows belong to which event."""
 
-    def __init__(self, counts: Tensor) -> None:
+    def __init__(self, counts: Tensor, sizes: list[int] | None = None) -> None:
+        """`sizes` are the same counts; giving them saves waiting for a GPU."""
         self.counts = counts
-        self.sizes: list[int] = counts.tolist()
+        self.sizes: list[int] = sizes or counts.tolist()
 
     @cached_property
     def event(self) -> Tensor:

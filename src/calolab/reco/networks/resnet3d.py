@@ -44,6 +44,7 @@ class Block(nn.Module):
 
 class Net(Network):
     half_precision_pays: ClassVar[bool] = True
+    most_at_once: ClassVar[int | None] = 8
     unit: Tensor
 
     def __init__(self, recipe: ResNet3d, signals: Signals, hits_per_event: float) -> None:

@@ -4,24 +4,26 @@ import copy
 import math
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from calolab import resuming
 from calolab.diagnostics import Diagnostic, Panel, Series
 from calolab.errors import InputError
 from calolab.reco.base import Fit, Task
 from calolab.reco.networks import checkpoint
 from calolab.reco.networks.geometry import as_input
-from calolab.reco.networks.inference import HITS_PER_EVENT, choose_device
+from calolab.reco.networks.inference import HITS_PER_EVENT, choose_device, own_randomness
 from calolab.reco.networks.network import Features, Network, Truth
 from calolab.reco.networks.ragged import Ragged
 from calolab.reco.networks.spool import Spool
 from calolab.reco.recipes import Recipe
 
-CHECKPOINT_SECONDS = 30.0
 _EVENTS_FOR_SCALES, _EVENTS_TO_CALIBRATE = 500, 20_000
 _STILL_LEARNING = 0.02  # a gain in the last quarter of the epochs that means "not converged"
 
@@ -31,18 +33,18 @@ def train(recipe: Recipe, task: Task) -> Fit:
     first, events = sample.measured.some_hits(_EVENTS_FOR_SCALES)
     first.require_some()
     hits_per_event = first.counts.mean()
-    if task.folder:
-        task.folder.mkdir(parents=True, exist_ok=True)
-    with torch.random.fork_rng(devices=[]), Spool(task.folder, device) as spool:
+    with own_randomness(), ExitStack() as files:
+        folder = task.folder or Path(files.enter_context(TemporaryDirectory()))
         torch.manual_seed(recipe.seed)
         network = recipe.build(first.signals, hits_per_event).to(device)
         with torch.no_grad():
             energies = (sample.beam_energy[events], sample.target[events])
             truth = Truth(*(torch.tensor(e, dtype=torch.float, device=device) for e in energies))
-            network.adapt(as_input(first, sample.measured.hcal[events], device), truth)
+            network.adapt(given := as_input(first, sample.measured.hcal[events], device), truth)
+            spool = files.enter_context(Spool(folder, network.features(given)))
         with task.track(f"Preparing {recipe.method}", len(sample.measured)) as advance:
-            spool.fill(network, sample, _split(recipe, len(sample.measured))[0], advance)
-        trainer = Trainer(recipe, network, spool, task.folder and task.folder / "checkpoint")
+            spool.fill(network, task, _split(recipe, len(sample.measured))[0], advance)
+        trainer = Trainer(recipe, network, spool, folder / "checkpoint")
         with task.track(f"Training {recipe.method} on {device.type}", network.epochs) as advance:
             trainer.run(advance)
 
@@ -116,7 +118,7 @@ class Trainer:
     """`average` follows `network`, over the last `recipe.averaging` of the steps. Of its states
     at the ends of epochs, `best` is the one with the lowest validation loss."""
 
-    def __init__(self, recipe: Recipe, network: Network, spool: Spool, path: Path | None) -> None:
+    def __init__(self, recipe: Recipe, network: Network, spool: Spool, path: Path) -> None:
         self.recipe, self.network, self.spool, self.path = recipe, network, spool, path
         self.average = copy.deepcopy(network) if recipe.averaging else network
         self.best = copy.deepcopy(network)
@@ -127,7 +129,7 @@ class Trainer:
         self.held_out, self.used = _split(recipe, len(spool.events))
         self.steps = max(len(self.used) // network.batch, 1)
         self.progress = checkpoint.Progress()
-        if path and path.exists():
+        if path.exists():
             self.progress = checkpoint.resume(path, self.everything, self.optimiser)
         self.saved = time.monotonic()
 
@@ -160,6 +162,7 @@ class Trainer:
         batches = np.array_split(rng.permutation(self.used), self.steps)
         seeds, total = rng.integers(2**62, size=self.steps), self.steps * self.network.epochs
         pairs = list(zip(self.average.parameters(), self.network.parameters(), strict=True))
+        summed = self.spool.events.new_tensor(progress.loss, dtype=torch.double)
         self.network.train()
         while progress.step < self.steps:
             done = epoch * self.steps + progress.step + 1
@@ -170,11 +173,13 @@ class Trainer:
             if self.recipe.averaging:
                 for average, current in pairs:
                     average.data.lerp_(current.data, min(1 / (self.recipe.averaging * done), 1))
-            progress.step, progress.loss = progress.step + 1, progress.loss + loss.item()
-            if self.path and time.monotonic() - self.saved > CHECKPOINT_SECONDS:
+            progress.step, summed = progress.step + 1, summed + loss  # `item` would wait for a GPU
+            if time.monotonic() - self.saved > resuming.CHECKPOINT_SECONDS:
+                progress.loss = summed.item()
                 checkpoint.save(self.path, self.everything, self.optimiser, progress)
                 self.saved = time.monotonic()
             advance(1 / self.steps)
+        progress.loss = summed.item()
         for ours, theirs in zip(self.average.buffers(), self.network.buffers(), strict=True):
             ours.copy_(theirs)
 
