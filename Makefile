@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test benchmark
+.PHONY: demo test faults benchmark
 
 demo: .venv/installed
 	$(BIN)/calolab run pbwo4
@@ -14,11 +14,11 @@ test: .venv/installed-dev
 	$(BIN)/lint-imports
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup
 
+faults: .venv/installed-dev
+	CALOLAB_KILLS=50 OMP_NUM_THREADS=1 $(BIN)/pytest -s tests/test_faults.py
+
 benchmark: .venv/installed
-	$(BIN)/python benchmarks/simulation.py
-	$(BIN)/python benchmarks/scans.py
-	$(BIN)/python benchmarks/networks.py
-	$(BIN)/python benchmarks/imports.py
+	$(BIN)/python -m benchmarks
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

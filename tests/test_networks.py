@@ -55,10 +55,10 @@ def test_neighbours_are_those_of_a_plain_search(seed, counts):
     places = list(zip(hits.event, *hits.indices.T, strict=True))
     rows = {place: row for row, place in enumerate(places)}
     steps = [sign * np.eye(4, dtype=int)[axis] for axis in (1, 2, 3) for sign in (-1, 1)]
-    expected = [
-        [rows.get(tuple(place + step), row) - row for place, row in rows.items()] for step in steps
-    ]
-    found = find_neighbours(torch.tensor(hits.indices), torch.tensor(hits.event), LAYOUT.shape)
+    expected = [[rows.get(tuple(place + step), -1) + 1 for place in rows] for step in steps]
+    found = find_neighbours(
+        torch.tensor(hits.indices), Ragged(torch.tensor(hits.counts)), LAYOUT.shape
+    )
     assert found.tolist() == expected
 
 

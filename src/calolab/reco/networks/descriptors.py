@@ -37,7 +37,7 @@ class Descriptors(nn.Module):
         cells, energies, hcal, ragged = given
         soft, energy = self.soft, energies[:, :1]
         ranked = torch.cat([cells[:, :2], self.ranks[cells[:, 2:]]], 1)
-        links = find_neighbours(ranked, ragged.event, self.shape)
+        links = find_neighbours(ranked, ragged, self.shape)
         position, pitch = self.positions(cells), self.positions.table[0, 3]
         totals = ragged.sum(energies)
         total, behind = totals[:, :1], hcal[:, None].clamp(0)
@@ -45,17 +45,18 @@ class Descriptors(nn.Module):
         offset = position - ragged.spread(centre)
         radius2, ahead = offset[:, :1] ** 2 + offset[:, 1:2] ** 2, offset[:, 2:]
         x, y, z = position[:, :1].abs(), position[:, 1:2].abs(), position[:, 2:]
+        lead = ahead.abs() / (5 * pitch)  # for an asinh, which PyTorch does not vectorise
         per_hit = [
             torch.log1p(_surroundings(energies, links) / soft),
             self._profile(ranked[:, 2], energy / soft, ragged),
             energies[:, 1:] / (energies[:, 1:] + energy + soft),
-            (links != 0).sum(0)[:, None].float(),
+            links.clamp(max=1).sum(0)[:, None].float(),
             torch.log1p(radius2 / pitch**2),
             torch.maximum(x, y),
             torch.minimum(x, y),
             z,
             torch.log1p(z.abs() / pitch),
-            torch.asinh(ahead / (5 * pitch)),
+            torch.sign(ahead) * torch.log(lead + (lead**2 + 1).sqrt()),
             torch.log((energy + soft) / (ragged.spread(total) + soft)),
             ragged.spread(torch.log1p(total / soft)),
         ]
@@ -69,7 +70,8 @@ class Descriptors(nn.Module):
             torch.log1p(behind / hcal_unit),
             behind / (behind + total + soft),
         ]
-        return torch.cat(per_hit, 1), torch.cat(per_event, 1)
+        # Joining long columns is much quicker than interleaving them.
+        return torch.cat([columns.T for columns in per_hit]).T, torch.cat(per_event, 1)
 
     def _profile(self, layer: Tensor, amount: Tensor, ragged: Ragged) -> Tensor:
         """The sum and hit count of a hit's layer and of the two next to it, and the share of the
@@ -87,7 +89,7 @@ class Descriptors(nn.Module):
 def _surroundings(energies: Tensor, links: Tensor) -> Tensor:
     """Each channel in a hit and in its six neighbours; the first channel before it, behind it,
     and two steps away."""
-    sides = [across(energies, links[side]) for side in range(6)]
-    near = (sides[0] + sides[1] + sides[2] + sides[3]) + (sides[4] + sides[5])
-    wider = torch.stack([across(near[:, :1], links[side]) for side in range(6)]).sum(0)
-    return torch.cat([energies, near, sides[4][:, :1], sides[5][:, :1], wider], 1)
+    sides = across(energies, links)
+    near = sides.sum(1).T
+    wider = across(near[:, :1], links).sum(1).T
+    return torch.cat([energies, near, sides[0, 4:].T, wider], 1)

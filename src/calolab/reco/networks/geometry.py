@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from calolab.events import CellLayout, Hits
 from calolab.reco.networks.ragged import Ragged
@@ -43,25 +44,28 @@ class Positions(nn.Module):
         return torch.cat([layer[:, :2] + layer[:, 3:] * cells[:, :2], layer[:, 2:3]], 1)
 
 
-def find_neighbours(cells: Tensor, event: Tensor, shape: tuple[int, ...]) -> Tensor:
-    """For each hit, the row of the hit across each face (-x, +x, -y, +y, -z, +z), less its own.
+def find_neighbours(cells: Tensor, ragged: Ragged, shape: tuple[int, ...]) -> Tensor:
+    """For each face (-x, +x, -y, +y, -z, +z) and hit, the number of the hit across it.
 
-    Zero stands for none. Sorted with one axis running fastest, neighbours along it are adjacent.
+    Hits count from 1, and 0 is none. Sorted with one axis running fastest, neighbours along that
+    are adjacent.
     """
-    links, zero = [], cells.new_zeros(1)
+    links, zero, indices = [], cells.new_zeros(1), cells.T.contiguous()
     for axis in range(3):
-        key = event
-        for other in ((axis + 2) % 3, (axis + 1) % 3, axis):
-            key = key * (shape[other] + 1) + cells[:, other]
+        key = ragged.event
+        for other in [*(n for n in (2, 1, 0) if n != axis), axis]:
+            key = key * (shape[other] + 1) + indices[other]
         # One more key, below all and next to none, keeps an event with no hits well formed.
-        key, order = torch.sort(torch.cat([key + 2, zero]))
-        step = (order[1:] - order[:-1]) * (key[1:] - key[:-1] == 1)
-        for shift in (torch.cat([zero, -step]), torch.cat([step, zero])):
-            links.append(torch.zeros_like(shift).scatter(0, order, shift)[:-1])
+        key, order = ragged.sort(torch.cat([zero - 2, key]))
+        touch = (key[1:] - key[:-1] == 1).long()
+        for hit, other in ((order[1:], order[:-1]), (order[:-1], order[1:])):
+            links.append(torch.zeros_like(order).scatter(0, hit, other * touch)[1:])
     return torch.stack(links)
 
 
 def across(values: Tensor, links: Tensor) -> Tensor:
-    """The values of the hits that one row of `find_neighbours` points to; zero where none."""
-    rows = torch.arange(links.shape[0], device=links.device) + links
-    return values.index_select(0, rows) * (links != 0)[:, None]
+    """Indexed by column of `values`, face and hit: the neighbours' values, or zero where none."""
+    columns = pad(values.T, (1, 0)).unbind()
+    return torch.stack(
+        [column.index_select(0, links.flatten()).view_as(links) for column in columns]
+    )

@@ -37,6 +37,13 @@ class Ragged:
         products = (weights[:, :, None] * values[:, None]).flatten(1)
         return self.sum(products).unflatten(1, (weights.shape[1], -1))
 
+    def sort(self, keys: Tensor) -> tuple[Tensor, Tensor]:
+        """As `torch.sort`, which on a CPU is several times slower than NumPy."""
+        if keys.is_cuda:
+            return torch.sort(keys)
+        order = torch.from_numpy(keys.numpy().argsort(kind="stable"))
+        return keys.index_select(0, order), order
+
     def spread(self, per_event: Tensor) -> Tensor:
         return per_event.index_select(0, self.event)
 
@@ -53,3 +60,6 @@ class OneEvent(Ragged):
 
     def pool(self, weights: Tensor, values: Tensor) -> Tensor:
         return (weights[:, :, None] * values[:, None]).sum(0, keepdim=True)
+
+    def sort(self, keys: Tensor) -> tuple[Tensor, Tensor]:
+        return torch.sort(keys)

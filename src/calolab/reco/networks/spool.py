@@ -75,7 +75,7 @@ class Spool(ExitStack):
                 network.features(given), given.ragged, own, generator
             )
             parts.append((*features.hits, features.events, ragged.counts))
-        return [torch.cat(kind).cpu().numpy() for kind in zip(*parts, strict=True)]
+        return [torch.cat(kind).contiguous().cpu().numpy() for kind in zip(*parts, strict=True)]
 
     @property
     def _size(self) -> int:
