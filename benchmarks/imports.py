@@ -1,8 +1,6 @@
 """Importing hits, beside merely reading the same columns with uproot or pyarrow."""
 
-import argparse
-import tempfile
-import time
+import shutil
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -15,8 +13,9 @@ import pyarrow.parquet as pq
 import uproot
 
 import calolab
+from benchmarks.common import CALOLAB, Options, measure, seconds, show
 
-REPEATS = 3
+REPEATS, HITS = 3, 500
 
 
 def write_files(folder: Path, events: int, hits: int) -> dict[str, Callable[[], object]]:
@@ -56,27 +55,16 @@ def write_files(folder: Path, events: int, hits: int) -> dict[str, Callable[[], 
     }
 
 
-def seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--events", type=int, default=20_000)
-    parser.add_argument("--hits", type=int, default=500, help="in an event")
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        for file, read in write_files(folder, arguments.events, arguments.hits).items():
-            outs = (folder / f"{file}.{repeat}" for repeat in range(REPEATS))
-            imports = [
-                partial(calolab.import_files, folder / file, o, progress=False) for o in outs
-            ]
-            ours, theirs = np.min([(seconds(one), seconds(read)) for one in imports], axis=0)
-            print(f"{file:15} read {theirs:.2f} s, import {ours:.2f} s: ratio {theirs / ours:.2f}")
-
-
-if __name__ == "__main__":
-    main()
+def run(options: Options) -> None:
+    folder, events = options.folder / "imports", 20_000 if options.is_large else 4000
+    folder.mkdir()
+    for file, read in write_files(folder, events, HITS).items():
+        outs = (folder / f"{file}.{repeat}" for repeat in range(REPEATS))
+        imports = [partial(calolab.import_files, folder / file, o, progress=False) for o in outs]
+        ours, theirs = np.min([(seconds(one), seconds(read)) for one in imports], axis=0)
+        command = measure([*CALOLAB, "import", folder / file, "--out", folder / f"{file}.out"])
+        show(
+            f"{file}, {events * HITS:,} hits",
+            f"{command.wall:.2f} s; as a call {ours:.2f} s, {theirs / ours:.2f} of the reading rate",
+        )
+    shutil.rmtree(folder)

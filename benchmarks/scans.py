@@ -1,9 +1,9 @@
 """The CPU time of the PbWO4 paper's hundred readouts, beside that of simulating their showers."""
 
-import argparse
 import os
 import tempfile
 
+from benchmarks.common import Options, show
 from calolab.study.executor import Executor
 from calolab.study.hits import Keep, Request, read_out
 from calolab.study.kinds import read_simulation
@@ -18,10 +18,8 @@ def cpu_seconds() -> float:
     return sum(os.times()[:4])
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--events", type=int, default=2000)
-    events = parser.parse_args().events
+def run(options: Options) -> None:
+    events = 2000 if options.is_large else 300
     table = read_table("pbwo4-sampling")
     study, executor = read_simulation(table), Executor(1, progress=False)
     cases = plan(study, table, "paper", "sum,grid,fraction,period")
@@ -38,9 +36,7 @@ def main() -> None:
             ]
             read_out(requests, workspace, executor)
             simulating, reading = simulated - start, cpu_seconds() - simulated
-    share = reading / simulating
-    print(f"simulating {simulating:.1f} s; {len(readouts)} readouts {reading:.1f} s: {share:.3f}")
-
-
-if __name__ == "__main__":
-    main()
+    show(
+        f"{len(readouts)} readouts of {events:,} showers",
+        f"{reading / simulating:.3f} of simulating them",
+    )

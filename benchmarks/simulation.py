@@ -1,22 +1,12 @@
-"""Simulation and readout beside their peers, all in one run. Linux only.
+"""Simulation and readout beside their peers. Start-up is included unless it says otherwise."""
 
-    python benchmarks/simulation.py [--events N] [--dd4hep PREFIX]
-
-PREFIX is a conda environment with conda-forge's dd4hep; without it, ddsim is left out.
-Each figure is the best of --repeats interleaved runs, start-up included unless it says otherwise.
-"""
-
-import argparse
 import os
-import resource
-import subprocess
-import sys
-import tempfile
+import shutil
 import time
-from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
+import calolab
+from benchmarks.common import CALOLAB, CORES, Cost, Options, children_cpu, measure, seconds, show
 from calolab.study.executor import Executor
 from calolab.study.hits import Request, read_out
 from calolab.study.reading import read_table
@@ -25,7 +15,8 @@ from calolab.study.simulation import MAIN_BEAM, Simulation
 from calolab.study.workspace import Workspace
 from calolab.transport import Simulator, require_geant4
 
-CORES = sorted(os.sched_getaffinity(0))
+EVENTS = {"pbwo4": 3000, "crilin": 2000, "steel-scintillator": 400}  # with --large
+FAST = "--set=transport.mode=fast"
 BLOCK = """<lccdd><info name="block"/>
 <includes>
   <gdmlFile ref="${DD4hepINSTALL}/DDDetectors/compact/elements.xml"/>
@@ -50,57 +41,21 @@ BLOCK = """<lccdd><info name="block"/>
 </detector></detectors></lccdd>"""
 
 
-class Cost(NamedTuple):
-    wall: float
-    cpu: float
-    megabytes: float = 0.0
-
-
-def tree_megabytes(pid: int) -> float:
-    """Resident memory of a process and all below it."""
-    try:
-        pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
-        below = [
-            c for f in Path(f"/proc/{pid}/task").glob("*/children") for c in f.read_text().split()
-        ]
-    except OSError:
-        return 0.0
-    return pages * resource.getpagesize() / 1e6 + sum(tree_megabytes(int(c)) for c in below)
-
-
-def children_cpu() -> float:
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-
-
-def measure(command: Sequence[object], cores: int, **options: object) -> Cost:
-    """CPU time counts child processes."""
-    os.sched_setaffinity(0, CORES[:cores])
-    before, start, peak = children_cpu(), time.perf_counter(), 0.0
-    with tempfile.TemporaryFile("w+") as log:
-        process = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log, **options)
-        while process.poll() is None:
-            peak = max(peak, tree_megabytes(process.pid))
-            time.sleep(0.1)
-        if process.returncode:
-            log.seek(0)
-            sys.exit(log.read()[-3000:])
-    return Cost(time.perf_counter() - start, children_cpu() - before, peak)
-
-
 def bare(preset: str, events: int) -> Cost:
     """Geant4 alone on the very same events, with no stepping action. Python is not counted."""
     study = Simulation.read(read_table(preset))
-    geant4 = require_geant4(study.transport.physics_list)
+    geant4 = require_geant4()
     os.sched_setaffinity(0, CORES[:1])
     before, start = children_cpu(), time.perf_counter()
     with Simulator(geant4, study.detector, study.transport, ["bare"]) as simulator:
         for _ in simulator.showers(study.source(MAIN_BEAM), range(events)):
             pass
+    os.sched_setaffinity(0, CORES)
     return Cost(time.perf_counter() - start, children_cpu() - before)
 
 
 def ours(preset: str, events: int, workers: int, out: Path, *options: str) -> Cost:
-    command = [sys.executable, "-m", "calolab", "simulate", preset, "--out", out]
+    command = [*CALOLAB, "simulate", preset, "--out", out]
     return measure([*command, "--events", events, "--workers", workers, *options], workers)
 
 
@@ -128,61 +83,66 @@ def readout_seconds(preset: str, events: int, folder: Path) -> dict[str, float]:
         Executor(1, False),
     )
     deposits = simulate_samples(study, {MAIN_BEAM: events, "electrons": 20}, workspace, executor)
-    seconds = {}
+    taken = {}
     for name in study.readouts:
         start = time.process_time()
         read_out([Request(study, name, deposits)], workspace, executor)
-        seconds[name] = time.process_time() - start
-    return seconds
+        taken[name] = time.process_time() - start
+    return taken
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--events", type=int, default=3000)
-    parser.add_argument("--repeats", type=int, default=1)
-    parser.add_argument("--dd4hep", type=Path)
-    options = parser.parse_args()
-    events, repeats = options.events, range(options.repeats)
-
-    def show(what: str, value: str) -> None:
-        print(f"  {what:52}{value}", flush=True)
-
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        ours("pbwo4", 1, 1, folder / "warm-up")  # installs and compiles
-        for preset in ("pbwo4", "crilin"):
-            runs = [
-                (
-                    bare(preset, events),
-                    *(ours(preset, events, n, folder / f"{preset}{n}{i}") for n in (1, 2)),
-                )
-                for i in repeats
-            ]
-            peer, one, two = map(min, zip(*runs, strict=True))
-            stored = sum(f.stat().st_size for f in (folder / f"{preset}10").rglob("*.parquet"))
-            print(f"{preset}, {events} events")
-            show("bare Geant4, CPU", f"{peer.cpu / events * 1e3:.1f} ms/event")
-            show("calolab simulate, CPU", f"{one.cpu / events * 1e3:.1f} ms/event")
-            show("  over bare Geant4", f"{one.cpu / peer.cpu:.2f}")
-            show("two workers' rate over one's", f"{one.wall / two.wall:.2f}")
-            show("stored", f"{stored / events / 1e3:.1f} kB/event")
-            show("memory with one worker, and two", f"{one.megabytes:.0f}, {two.megabytes:.0f} MB")
-            for name, seconds in readout_seconds(preset, events, folder / f"{preset}10").items():
-                show(f"readout {name}, times faster than simulating", f"{one.cpu / seconds:.0f}")
-        if options.dd4hep:
-            # Each program's start-up is taken out, as the time that it needs for one event.
-            rates = []
-            for run in (
-                lambda n, out: ddsim(options.dd4hep.absolute(), n, folder),
-                lambda n, out: ours("pbwo4", n, 1, folder / out, "--set", "beam.energy=5 GeV"),
-            ):
-                short, long = (min(run(n, f"{n}-{i}") for i in repeats) for n in (1, events // 3))
-                rates.append((events // 3 - 1) / (long.wall - short.wall))
-            print(f"pbwo4, {events // 3} pions of 5 GeV, without start-up")
-            show("ddsim", f"{rates[0]:.1f} events/s")
-            show("calolab simulate", f"{rates[1]:.1f} events/s")
-            show("  over ddsim", f"{rates[1] / rates[0]:.2f}")
+def library(preset: str, folder: Path) -> tuple[float, float]:
+    """The CPU seconds and megabytes of building it in an empty cache."""
+    geant4, cache = require_geant4(), folder / "cache"
+    path = f"{geant4.config.parent}{os.pathsep}{os.environ['PATH']}"
+    environment = os.environ | {"CALOLAB_CACHE": str(cache), "PATH": path}
+    command = [*CALOLAB, "simulate", preset, "--events", 1, "--out"]
+    measure([*command, folder / "compiles"], env=environment)
+    first, again = (measure([*command, folder / out, FAST], env=environment).cpu for out in "ab")
+    size = sum(file.stat().st_size for file in cache.glob("libraries/*/*"))
+    shutil.rmtree(cache / "libraries")
+    return first - again, size / 1e6
 
 
-if __name__ == "__main__":
-    main()
+def compare(preset: str, events: int, folder: Path) -> None:
+    ours(preset, 1, 1, folder / "warm-up", FAST)  # installs, compiles and builds
+    peer = bare(preset, events)
+    print(f"  {preset}, {events:,} events")
+    show("  bare Geant4, CPU", f"{peer.cpu / events * 1e3:.1f} ms/event")
+    one = {}
+    for mode in ("full", "fast"):
+        out = folder / f"{preset}-{mode}"
+        one[mode] = cost = ours(preset, events, 1, out, f"--set=transport.mode={mode}")
+        stored = sum(file.stat().st_size for file in out.rglob("*.parquet"))
+        show(
+            f"  {mode} transport, CPU",
+            f"{cost.cpu / events * 1e3:.1f} ms/event, {peer.cpu / cost.cpu:.2f} of the bare rate; "
+            f"{stored / events / 1e3:.1f} kB/event; {cost.megabytes:.0f} MB",
+        )
+    out, changes = folder / f"{preset}-call", {"transport.mode": "fast"}
+    call = seconds(lambda: calolab.simulate(preset, out, events, changes=changes, progress=False))
+    show(f"  fast, as a call on {len(CORES)} cores", f"{one['fast'].wall / call:.2f} of one's rate")
+    built, megabytes = library(preset, folder)
+    repaid = built * events / (one["full"].cpu - one["fast"].cpu)
+    show("  the library", f"{built:.1f} s, {megabytes:.0f} MB; repaid in {repaid:,.0f} showers")
+    for name, took in readout_seconds(preset, events, folder / f"{preset}-full").items():
+        show(f"  readout {name}", f"{took / events * 1e3:.2f} ms/event")
+
+
+def run(options: Options) -> None:
+    folder, share = options.folder, 1 if options.is_large else 4
+    for preset, events in EVENTS.items():
+        compare(preset, events // share, folder)
+    if not (prefix := options.dd4hep):
+        return
+    # Each program's start-up is taken out, as the time that it needs for one event.
+    events, beam = 600 // share, "--set=beam.energy=5 GeV"
+    print(f"  pbwo4, {events} pions of 5 GeV, without start-up")
+    for name, simulate in {
+        "ddsim": lambda n: ddsim(prefix.absolute(), n, folder),
+        "full transport": lambda n: ours("pbwo4", n, 1, folder / f"full{n}", beam),
+        "fast transport": lambda n: ours("pbwo4", n, 1, folder / f"fast{n}", beam, FAST),
+    }.items():
+        show(
+            f"  {name}", f"{(events - 1) / (simulate(events).wall - simulate(1).wall):.1f} events/s"
+        )
