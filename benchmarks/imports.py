@@ -65,6 +65,6 @@ def run(options: Options) -> None:
         command = measure([*CALOLAB, "import", folder / file, "--out", folder / f"{file}.out"])
         show(
             f"{file}, {events * HITS:,} hits",
-            f"{command.wall:.2f} s; as a call {ours:.2f} s, {theirs / ours:.2f} of the reading rate",
+            f"{command.wall:.2f} s; as a call {ours:.2f} s, {theirs / ours:.2f} of reading's rate",
         )
     shutil.rmtree(folder)

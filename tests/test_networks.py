@@ -35,7 +35,8 @@ COUNTS = [0, 1, 2, 7, 8, 9, 60, 0, 30]
 def trained(name, folder=None, **changes):
     sample = sample_with_hits(made_up_hits(np.tile(COUNTS, 15)))
     task = Task(sample, folder=folder)
-    return Model.train(method(**SMALL[name] | changes), sample.measured.signals.channels, task, {})
+    settings = SMALL[name] | {"device": "cpu"} | changes  # a GPU adds up in any order
+    return Model.train(method(**settings), sample.measured.signals.channels, task, {})
 
 
 @pytest.fixture(scope="module", params=SMALL)
@@ -186,6 +187,17 @@ def test_an_interrupted_training_resumes_to_the_same_weights(name, tmp_path, mon
     assert len(calls) <= 3 * 7 + 1  # no step but the interrupted one was made twice
     for key, values in whole.fit.parameters.items():
         assert np.array_equal(values, resumed.fit.parameters[key]), key
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("name", SMALL)
+def test_a_gpu_resumes_and_predicts_as_a_cpu_does(name, tmp_path, monkeypatch):
+    monkeypatch.setattr("calolab.resuming.CHECKPOINT_SECONDS", 0)
+    first, hits = trained(name, tmp_path, device="cuda"), made_up_hits(COUNTS, seed=9)
+    monkeypatch.setattr(training, "step", lambda *_: pytest.fail("a step was made again"))
+    again = trained(name, tmp_path, device="cuda")
+    on_cpu = replace(again, method=again.method.model_copy(update={"device": "cpu"}))
+    assert predicted(first, hits) == pytest.approx(predicted(on_cpu, hits), rel=1e-3, abs=0.1)
 
 
 def test_the_rate_halves_on_plateaus_down_to_its_floor():

@@ -3,8 +3,10 @@
 In an event with fewer than k hits all are neighbours, and an event with none pools to zero.
 """
 
+from collections.abc import Iterator
 from typing import ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad, relu
@@ -17,33 +19,45 @@ from calolab.reco.recipes import ParticleNet
 from calolab.units import GEV
 
 _FAR = 1e30
+_PAIRS_AT_ONCE = 500_000
 
 
-def nearest(points: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    """For one event, each hit's k nearest (itself included), and which of these exist."""
-    rows = torch.arange(points.shape[0], device=points.device)
+def nearest(points: Tensor, k: int, absent: Tensor | float = 0.0) -> tuple[Tensor, Tensor]:
+    """For each hit of an event, or of a stack of them, its k nearest (itself included), and which
+    of these exist. `absent` is 1 for rows that are only padding."""
+    rows = torch.arange(points.shape[-2], device=points.device)
     exact = points.double()
-    squares = (exact * exact).sum(1)
     # Cells lie on a lattice, so ties are common: the earlier hit wins them.
-    distance = squares - 2 * exact @ exact.T + 1e-7 * rows
+    squares = (exact * exact).sum(exact.dim() - 1) + 1e-7 * rows + _FAR * absent
+    distance = squares.unsqueeze(-2) - 2 * exact @ exact.transpose(-1, -2)
     found, index = pad(distance, (0, k), value=_FAR).topk(k, largest=False)
     return index, found < _FAR / 2
+
+
+def _stacks(sizes: np.ndarray, k: int) -> Iterator[np.ndarray]:
+    """The events with more than k hits, in groups that are searched at once."""
+    left = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes > k)]
+    while len(left):
+        group, left = np.split(left, [max(_PAIRS_AT_ONCE // sizes[left[0]] ** 2, 1)])
+        yield group
 
 
 def edges(points: Tensor, k: int, ragged: Ragged) -> tuple[Tensor, Tensor]:
     """The rows of each edge's own hit and of its neighbour."""
     if isinstance(ragged, OneEvent):
         index, exists = nearest(points, k)
-    else:  # only events with more than k hits need a search
-        starts = ragged.counts.cumsum(0) - ragged.counts
-        first = torch.arange(k, device=points.device)
-        index, exists = (
-            ragged.spread(starts)[:, None] + first,
-            first < ragged.spread(ragged.counts)[:, None],
-        )
-        for start, size in zip(starts.tolist(), ragged.sizes, strict=True):
-            if size > k:
-                index[start : start + size] = start + nearest(points[start : start + size], k)[0]
+    else:
+        sizes, first = np.array(ragged.sizes), torch.arange(k, device=points.device)
+        starts = ragged.spread(ragged.counts.cumsum(0) - ragged.counts)[:, None]
+        index, exists = starts + first, first < ragged.spread(ragged.counts)[:, None]
+        for group in _stacks(sizes, k):
+            real = np.arange(sizes[group[0]]) < sizes[group, None]
+            rows = (real.cumsum(1) - 1) + (sizes.cumsum() - sizes)[group, None]
+            padded, absent, own, kept = (
+                torch.from_numpy(array).to(points.device, non_blocking=True)
+                for array in (rows, ~real, rows[real], np.flatnonzero(real))
+            )
+            index[own] = starts[own] + nearest(points[padded], k, absent)[0].flatten(0, 1)[kept]
     own, place = exists.nonzero().unbind(1)
     return own, index[own, place]
 
