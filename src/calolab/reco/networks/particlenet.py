@@ -30,8 +30,9 @@ def nearest(points: Tensor, k: int, absent: Tensor | float = 0.0) -> tuple[Tenso
     # Cells lie on a lattice, so ties are common: the earlier hit wins them.
     squares = (exact * exact).sum(exact.dim() - 1) + 1e-7 * rows + _FAR * absent
     distance = squares.unsqueeze(-2) - 2 * exact @ exact.transpose(-1, -2)
-    found, index = pad(distance, (0, k), value=_FAR).topk(k, largest=False)
-    return index, found < _FAR / 2
+    # One more row, since onnxruntime 1.30 crashes on a search in none.
+    found, index = pad(distance, (0, k, 0, 1), value=_FAR).topk(k, largest=False)
+    return index[..., :-1, :], found[..., :-1, :] < _FAR / 2
 
 
 def _stacks(sizes: np.ndarray, k: int) -> Iterator[np.ndarray]:
