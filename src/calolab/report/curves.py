@@ -52,6 +52,7 @@ def _energy_axis(axes: Axes, entries: Sequence[Entry]) -> None:
 def draw_resolution(axes: Axes, entries: Sequence[Entry], linearised: bool) -> None:
     field = "resolution_linearised" if linearised else "resolution"
     shown = []
+    axes.minorticks_on()  # numbers are read off this plot
     for index, entry in enumerate(entries):
         values = _field(entry, field)
         _points(axes, entry, index, values, _field(entry, f"{field}_error"))

@@ -2,7 +2,7 @@
 
 import base64
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,9 +14,12 @@ from calolab.detector import Detector
 from calolab.files import atomic
 from calolab.report import ranking, scan_tables
 from calolab.report.plots import Plot, detector_plots, readout_plots, scan_plots
+from calolab.report.saving import save_all
 from calolab.report.style import STYLE
 from calolab.report.views import ReadoutView, ScanPoint
 from calolab.resolution import Entry
+
+_FIGURES_PER_HELPER = 5  # fewer do not repay its start
 
 
 class _Scan(NamedTuple):
@@ -34,6 +37,7 @@ def write_report(
     views: Sequence[ReadoutView],
     points: Sequence[ScanPoint],
     provenance: dict[str, Any],
+    workers: int,
     advance: Callable[[float], None],
 ) -> None:
     """`advance` is told each finished share of the work."""
@@ -49,11 +53,21 @@ def write_report(
         for name, own in sections.items()
     }
     plots[""] = list(detector_plots(detector, views[0])) if detector else []
-    everything, images = [plot for group in plots.values() for plot in group], {}
-    with matplotlib.style.context(["default", STYLE]):
+    everything, widths = [plot for group in plots.values() for plot in group], {}
+
+    def figures() -> Iterator[tuple[Figure, Path]]:
         for plot in everything:
-            images[plot.name] = _save(plot.draw(), folder / "figures" / plot.name)
-            advance(1 / len(everything))
+            figure = plot.draw()
+            widths[plot.name] = round(92 * figure.get_figwidth())
+            yield figure, folder / "figures" / plot.name
+
+    with matplotlib.style.context(["default", STYLE]):
+        helpers = min(workers, len(everything) // _FIGURES_PER_HELPER)
+        save_all(figures(), helpers, lambda: advance(1 / len(everything)))
+    images = {
+        name: {"data": _as_text(folder / "figures" / f"{name}.png"), "width": width}
+        for name, width in widths.items()
+    }
     templates = Environment(
         loader=PackageLoader("calolab.report", "."),
         autoescape=True,
@@ -75,12 +89,5 @@ def write_report(
         scratch.write_text(page, encoding="utf-8")
 
 
-def _save(figure: Figure, stem: Path) -> dict[str, Any]:
-    """Write both files; return the PNG as base64, and its width on the page."""
-    with atomic(Path(f"{stem}.png")) as scratch:
-        figure.savefig(scratch, format="png", dpi=130)
-        image = scratch.read_bytes()
-    figure.set_layout_engine("none")  # the layout is done, and it is most of the work
-    with atomic(Path(f"{stem}.pdf")) as scratch:
-        figure.savefig(scratch, format="pdf", dpi=200, metadata={"CreationDate": None})
-    return {"data": base64.b64encode(image).decode(), "width": round(92 * figure.get_figwidth())}
+def _as_text(image: Path) -> str:
+    return base64.b64encode(image.read_bytes()).decode()

@@ -27,6 +27,7 @@ STYLE: dict[str, Any] = {
     **dict.fromkeys(("xtick.labelsize", "ytick.labelsize"), 10),
     **dict.fromkeys(("xtick.major.size", "ytick.major.size"), 6),
     **dict.fromkeys(("xtick.minor.size", "ytick.minor.size"), 3),
+    **dict.fromkeys(("xtick.minor.visible", "ytick.minor.visible"), False),  # slow to draw
     "axes.linewidth": 1,
     "legend.fontsize": 9.5,
     "lines.markersize": 4.5,

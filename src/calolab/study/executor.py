@@ -50,6 +50,10 @@ class Executor:
         else:
             yield cls(workers, progress, scheduler)
 
+    @property
+    def threads(self) -> int:
+        return self.workers or usable_cores()
+
     def track(self, description: str, total: float) -> AbstractContextManager[Advance]:
         return track(description, total, self.progress)
 
@@ -68,7 +72,7 @@ class Executor:
 
     def stream(self, task: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
         """The outcomes in order, with the workers only just ahead of whoever takes them."""
-        lead = cluster.lead(self.client) if self.client else (self.workers or usable_cores()) + 1
+        lead = cluster.lead(self.client) if self.client else self.threads + 1
         with self._submitter(lambda: None) as submit:
             ahead: deque[Future[Outcome]] = deque()
             for item in items:
@@ -84,7 +88,7 @@ class Executor:
             with cluster.submitter(self.client) as submit:
                 yield submit
             return
-        with ThreadPoolExecutor(self.workers or usable_cores()) as pool:
+        with ThreadPoolExecutor(self.threads) as pool:
             try:
                 yield pool.submit
             finally:

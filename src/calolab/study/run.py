@@ -117,7 +117,9 @@ def _make_report(
     detector = study.detector if isinstance(study, Simulation) else None
     results = Results.of(study.title, views, points, provenance)
     with executor.track("Drawing the report", 1) as advance:
-        write_report(stage, study.title, detector, views, points, provenance, advance)
+        write_report(
+            stage, study.title, detector, views, points, provenance, executor.threads, advance
+        )
     publishing.write_points(stage / "results.csv", results.results)
     publishing.write_curves(stage / "curves.csv", results.results)
     publishing.write_hepdata(stage / "hepdata", study.title, results.results)
