@@ -25,7 +25,7 @@ def _of_type(table: Table, kind: str) -> list[str]:
     return [name for name, own in table.columns.items() if f"edm4hep::{kind}Data" in own]
 
 
-def read(tables: Tables, mapping: Mapping) -> Source:
+def read(tables: Tables, mapping: Mapping, needs_truth: bool) -> Source:
     """Each collection is a section. The truth is the generated particles' kinetic energy."""
     table = tables["events"]
     simulated, digitised = (
@@ -39,7 +39,7 @@ def read(tables: Tables, mapping: Mapping) -> Source:
             raise InputError(
                 f"collections: no hits are called '{name}'; {suggest(name, simulated + digitised)}"
             )
-    particles = [] if mapping.beam_energy else _of_type(table, "MCParticle")[:1]
+    particles = _of_type(table, "MCParticle")[:1] if needs_truth else []
     truth = [f"{name}.{member}" for name in particles for member in _PARTICLE]
     first = next(table.chunks(truth), None) if truth else None
     momenta = _primaries(first, truth)[2] if first else np.zeros((0, 3))

@@ -54,9 +54,7 @@ def open_hits(file: File, mapping: Mapping) -> Iterator[Source]:
                 raise InputError(
                     "EDM4hep has its own units and truth; name the energy column to override them"
                 )
-            source = edm4hep.read(
-                tables, mapping.model_copy(update={"beam_energy": energy and "given"})
-            )
+            source = edm4hep.read(tables, mapping, needs_truth=energy is None)
         else:
             layout, defaults = recognise(tables, mapping.energy)
             mapping = mapping.over(defaults)

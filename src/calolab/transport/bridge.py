@@ -108,7 +108,8 @@ class Bridge:
             self._input = cast(IO[bytes], self._process.stdin)
             self._output = cast(IO[bytes], self._process.stdout)
             _enlarge(self._output)
-            found = json.loads(self._output.readline() or self._fail("while starting"))
+            line = self._output.readline() or self._fail("while starting")
+        found = json.loads(line.decode(errors="replace"))
         ranges = found["ranges"]
         self.electron_ranges = np.array([ranges[str(volume)] for volume in range(len(ranges))])
         self.substances = {name: Substance(*values) for name, values in found["materials"].items()}

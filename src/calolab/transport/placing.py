@@ -15,65 +15,36 @@ from calolab.transport.bridge import ESCAPE, PARTICLE
 from calolab.transport.library import KINDS, Library
 from calolab.transport.light import electron_range
 from calolab.transport.regions import GEANT4, VOID
+from calolab.transport.vectors import (
+    NUDGE,
+    ZERO,
+    Vector,
+    across,
+    ahead,
+    along,
+    frame,
+    in_frame,
+    inline,
+    share_within,
+    unit,
+)
 from calolab.units import LIGHT_SPEED
 
 _PHOTON, _ELECTRON, _POSITRON, _NEUTRON = range(len(KINDS))
 _MASSES = (0.0, 0.51099895, 0.51099895, 939.56542)
 _CHOICE = 128  # entries on either side of a particle's energy
-_NUDGE = 1e-6  # mm; takes a particle across a boundary
 
-Vector = tuple[float, float, float]
 Record = Any  # one of a structured array, whose fields Numba gives as attributes
-_ZERO = (0.0, 0.0, 0.0)
-_inline = njit(cache=True, nogil=True, error_model="numpy", inline="always")
 
 
-@_inline
-def _along(point: Vector, direction: Vector, distance: float) -> Vector:
-    (x, y, z), (dx, dy, dz) = point, direction
-    return x + distance * dx, y + distance * dy, z + distance * dz
-
-
-@_inline
-def _across(point: Vector, chord: Vector) -> Vector:
-    """Just beyond a boundary that a step along `chord` has reached."""
-    sides = (math.copysign(1, chord[0]), math.copysign(1, chord[1]), math.copysign(1, chord[2]))
-    return _along(point, sides, _NUDGE)
-
-
-@_inline
-def _frame(direction: Vector, azimuth: float) -> tuple[Vector, Vector]:
-    """Two axes across `direction`, turned about it by `azimuth`."""
-    x, y, z = direction
-    sign = math.copysign(1.0, z)
-    a = -1 / (sign + z)
-    u = (1 + sign * x * x * a, sign * x * y * a, -sign * x)
-    v = (x * y * a, sign + y * y * a, -y)
-    cos, sin = math.cos(azimuth), math.sin(azimuth)
-    return _along(_along(_ZERO, u, cos), v, sin), _along(_along(_ZERO, v, cos), u, -sin)
-
-
-@_inline
-def _ahead(start: float, slope: float, plane: float) -> float:
-    distance = (plane - start) / slope
-    return distance if distance >= 0 else math.inf
-
-
-@_inline
-def _share_within(start: float, end: float, low: float, high: float) -> float:
-    """Of the way from `start`, which lies between `low` and `high`, to `end`."""
-    limit = min(max(end, low), high)
-    return 1.0 if limit == end else min(max((limit - start) / (end - start), 0.0), 1.0)
-
-
-@_inline
+@inline
 def _set(particle: Record, kind: int, energy: float, time: float, at: Vector, to: Vector) -> None:
     particle.pdg, particle.energy, particle.time = KINDS[kind], energy, time
     for axis in range(3):
         particle.position[axis], particle.direction[axis] = at[axis], to[axis]
 
 
-@_inline
+@inline
 def _needs_geant4(kind: int, energy: float, z: float, region: Record, ranges: np.ndarray) -> bool:
     if not (region.is_delicate and _ELECTRON <= kind <= _POSITRON):
         return False
@@ -109,8 +80,8 @@ def _fly(particle: Record, kind: int, regions: np.ndarray, half: Vector) -> tupl
         distance = abs(((region.back if to[2] > 0 else region.front) - at[2]) / to[2])
         for axis, side in enumerate((region.half_width, region.half_height)):
             for plane in (-half[axis], -side, side, half[axis]):
-                distance = min(_ahead(at[axis], to[axis], plane), distance)
-        at, flown = _along(at, to, distance + _NUDGE), flown + distance
+                distance = min(ahead(at[axis], to[axis], plane), distance)
+        at, flown = along(at, to, distance + NUDGE), flown + distance
     if flown:
         energy, mass = particle.energy, _MASSES[kind]
         speed = LIGHT_SPEED * math.sqrt(energy * (energy + 2 * mass)) / (energy + mass)
@@ -178,7 +149,7 @@ def place(
     return steps, filled, escapes[:escaped], tracked[:returned]
 
 
-@_inline
+@inline
 def _unfold(
     rows: np.ndarray,
     scale: float,
@@ -194,8 +165,8 @@ def _unfold(
     """One entry in place of `pending[count]`. Returns the new counts of steps and of pending."""
     particle = pending[count]
     origin, born = (particle.position[0], particle.position[1], particle.position[2]), particle.time
-    w = (particle.direction[0], particle.direction[1], particle.direction[2])
-    u, v = _frame(w, 2 * math.pi * rng.random())
+    heading = (particle.direction[0], particle.direction[1], particle.direction[2])
+    axes = frame(heading, 2 * math.pi * rng.random())
     width, height, front, back = region.half_width, region.half_height, region.front, region.back
     i = track = 0
     while i < len(rows):
@@ -207,8 +178,8 @@ def _unfold(
         if row.kind == _NEUTRON and born + row.t0 > neutron_time:
             i += row.skip
             continue
-        start = _along(_along(_along(origin, u, row.x0), v, row.y0), w, row.z0)
-        end = _along(_along(_along(origin, u, row.x1), v, row.y1), w, row.z1)
+        start = in_frame(origin, axes, row.x0, row.y0, row.z0)
+        end = in_frame(origin, axes, row.x1, row.y1, row.z1)
         share, kinetic, deposit = 1.0, scale * row.kinetic, scale * row.deposit
         is_inside = abs(end[0]) < width and abs(end[1]) < height and front < end[2] < back
         is_returned = (
@@ -228,19 +199,17 @@ def _unfold(
                 0.0
                 if is_returned
                 else min(
-                    _share_within(start[0], end[0], -width, width),
-                    _share_within(start[1], end[1], -height, height),
-                    _share_within(start[2], end[2], front, back),
+                    share_within(start[0], end[0], -width, width),
+                    share_within(start[1], end[1], -height, height),
+                    share_within(start[2], end[2], front, back),
                 )
             )
-            chord, (a, b, c) = _along(end, start, -1.0), row.direction
-            turned = _along(_along(_along(_ZERO, u, a), v, b), w, c)
-            norm = math.sqrt(turned[0] ** 2 + turned[1] ** 2 + turned[2] ** 2)
-            direction = _along(_ZERO, turned, 1 / norm)  # rounding would add up over generations
-            end = _along(start, chord, share)
+            chord, (a, b, c) = along(end, start, -1.0), row.direction
+            direction = unit(in_frame(ZERO, axes, a, b, c))  # or rounding would add up
+            end = along(start, chord, share)
             # A charged particle loses energy on its way; a neutral one only where its step ends.
             deposit = share * min(deposit, kinetic) if row.charge else 0.0
-            time, beyond = born + row.t0 + share * (row.t1 - row.t0), _across(end, chord)
+            time, beyond = born + row.t0 + share * (row.t1 - row.t0), across(end, chord)
             _set(pending[count], row.kind, max(kinetic - deposit, 1e-12), time, beyond, direction)
             count += 1
             i += row.skip

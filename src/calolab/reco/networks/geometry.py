@@ -58,8 +58,8 @@ def find_neighbours(cells: Tensor, ragged: Ragged, shape: tuple[int, ...]) -> Te
         # One more key, below all and next to none, keeps an event with no hits well formed.
         key, order = ragged.sort(torch.cat([zero - 2, key]))
         touch = (key[1:] - key[:-1] == 1).long()
-        for hit, other in ((order[1:], order[:-1]), (order[:-1], order[1:])):
-            links.append(torch.zeros_like(order).scatter(0, hit, other * touch)[1:])
+        for hit, neighbour in ((order[1:], order[:-1]), (order[:-1], order[1:])):
+            links.append(torch.zeros_like(order).scatter(0, hit, neighbour * touch)[1:])
     return torch.stack(links)
 
 
