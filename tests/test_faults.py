@@ -6,6 +6,7 @@ CALOLAB_KILLS sets how many runs are killed at random moments; `make faults` ask
 import json
 import os
 import random
+import re
 import resource
 import shlex
 import shutil
@@ -16,6 +17,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import pairwise
 from types import SimpleNamespace
 
 import awkward as ak
@@ -68,7 +70,13 @@ import calolab.events.samples, calolab.resuming, calolab.cli
 calolab.resuming.CHECKPOINT_SECONDS, calolab.events.samples._PIECE_HITS = 0.02, 10_000
 calolab.cli.main()
 """
+STAGE = re.compile(r"[A-Z][a-z]+ing ")
 ONE_LONG_EVENT = ["--events", 1, "--set", "beam.energy=9 TeV", "--set", "beam.particle=e-"]
+
+
+def words(line):
+    """A stage's line, but for how much is left to do."""
+    return re.sub(r"[\d,]", "", line)
 
 
 def start(*arguments, program=("-m", "calolab"), **options):
@@ -147,22 +155,27 @@ def test_killed_runs_go_on_to_the_same_results(study, tmp_path):
     def run(folder):
         return start("run", study, "--out", folder, program=("-c", EAGER))
 
-    began = time.monotonic()
-    finish(run(tmp_path / "whole"))
-    duration, rng, kills = time.monotonic() - began, random.Random(1), Counter()
-    wanted = int(os.environ.get("CALOLAB_KILLS", 3))
+    # How long each stage takes; each announces itself with a line.
+    process, starts = run(tmp_path / "whole"), [("Starting", time.monotonic())]
+    starts += [(line, time.monotonic()) for line in process.stdout if STAGE.match(line)]
+    finish(process)
+    starts.append(("", time.monotonic()))
+    lengths = {line: end - begin for (line, begin), (_, end) in pairwise(starts)}
+    rng, kills, wanted = random.Random(1), Counter(), int(os.environ.get("CALOLAB_KILLS", 3))
     while kills.total() < wanted:
         process = run(folder := tmp_path / f"after-{kills.total()}")
-        while kills.total() < wanted:
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(rng.uniform(0.05, 0.5) * duration)
+        for line in sorted(rng.sample(list(lengths), min(wanted, 7)), key=list(lengths).index):
+            if line != "Starting" and not any(words(own) == words(line) for own in process.stdout):
+                break
+            time.sleep(rng.uniform(0, lengths[line]))
+            if process.poll() is not None:
                 break
             number = (signal.SIGKILL, signal.SIGINT, signal.SIGTERM)[kills.total() % 3]
             # A terminal's Ctrl-C reaches the whole group.
             (os.killpg if number == signal.SIGINT else os.kill)(process.pid, number)
-            lines = process.communicate(timeout=60)[0].splitlines()
-            stages = [line.split()[0] for line in lines if line.split(" ")[0].endswith("ing")]
-            kills[stages[-1] if stages else "Starting"] += 1
+            printed = process.communicate(timeout=60)[0]
+            assert "Traceback" not in printed or line == "Starting", printed
+            kills[line.split()[0]] += 1
             wait_for(lambda process=process: not bridges_of(process), 10)
             process = run(folder)
         finish(process)
