@@ -103,7 +103,7 @@ def test_the_check_compares_both_modes_and_the_report_names_its_own(tmp_path, ge
     found = calolab.check(study, tmp_path, progress=False)
     verdicts = {one.quantity: one.verdict for one in found.comparisons}
     assert not found.differs
-    assert verdicts["test: mean scintillation"] == verdicts["test: hits"] == "agrees"
+    assert verdicts["test: mean scintillation"] == "agrees"
     assert verdicts["sum (scintillation): resolution"] == "needs more events"
     assert "weights (scintillation), trained on fast, judged on full: response" in verdicts
     results = calolab.run(

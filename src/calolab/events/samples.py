@@ -12,6 +12,7 @@ from calolab.events.record import Columns
 from calolab.events.shards import Batch, Shard, all_events
 
 _MOST_LEVELS, _LEVEL_GAP, _LEVEL_WIDTH = 30, 0.02, 0.15  # the last two as shares of the energy
+_ENERGIES = ("energy", "available", "virtual_detector")  # the truth that methods are fitted to
 _ENOUGH_HITS = 1_000_000
 _PIECE_HITS, PIECE_EVENTS = 1_000_000, 8192
 
@@ -165,6 +166,10 @@ def _selected(read: Read, events: np.ndarray) -> Iterator[Hits]:
             return
 
 
+def _is_for_fits(column: str) -> bool:
+    return column.removeprefix("truth.") in _ENERGIES or column.startswith("measured.")
+
+
 def _as_hits(signals: Signals, read: Callable[[], Iterable[Batch]]) -> Iterator[Hits]:
     return (Hits(signals, batch.events["rows"], batch.rows) for batch in read())
 
@@ -189,9 +194,11 @@ class Sample:
         return cls(measured, under_prefix("truth", events))
 
     @classmethod
-    def read(cls, shards: tuple[Shard, ...]) -> "Sample":
+    def read(cls, shards: tuple[Shard, ...], only_to_fit: bool = False) -> "Sample":
+        """A sample that is `only_to_fit` on leaves most of its truth on the disk."""
+        events = all_events(shards, _is_for_fits) if only_to_fit else all_events(shards)
         sources = [(len(shard), shard.batches) for shard in shards]
-        return cls.of(Signals.from_json(shards[0].header()), all_events(shards), sources)
+        return cls.of(Signals.from_json(shards[0].header()), events, sources)
 
     def within(self, limits: tuple[float, float] | None, most: int | None = None) -> "Sample":
         """The first `most` events with kinetic energies in this range; None is no limit."""
@@ -212,11 +219,7 @@ class Sample:
         drawn = np.random.default_rng(0).uniform(ends[index], ends[index + 2])
         factor, measured = np.exp(drawn) / self.truth["energy"], self.measured
         factors = dict.fromkeys((*measured.signals.channels, "hcal"), factor)
-        scaled = {
-            n: self.truth[n] * factor
-            for n in ("energy", "available", "virtual_detector")
-            if n in self.truth
-        }
+        scaled = {n: self.truth[n] * factor for n in _ENERGIES if n in self.truth}
         return Sample(measured.multiplied(factors, measured.signals), self.truth | scaled)
 
     @property

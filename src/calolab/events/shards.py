@@ -200,12 +200,14 @@ class Shard:
         return columns, about
 
 
-def all_events(shards: Sequence[Shard]) -> Columns:
-    """Their tables of events as one, with no second copy in memory."""
+def all_events(shards: Sequence[Shard], wanted: Callable[[str], bool] = bool) -> Columns:
+    """The `wanted` columns of their tables of events, with no second copy in memory."""
     total, table = sum(map(len, shards)), {}
     for shard in shards:
         start = shard.start - shards[0].start
         for name, values in shard.events().items():
+            if not wanted(name):
+                continue
             if name not in table:
                 table[name] = np.empty(total, values.dtype)
             table[name][start : start + len(values)] = values

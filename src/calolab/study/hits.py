@@ -70,9 +70,9 @@ class _Product:
     def read(self, deposits: Shard) -> Iterator[Batch]:
         return (self.reader.read(batch, self.streams) for batch in deposits.batches())
 
-    def sample(self, deposits: Shards) -> Sample:
+    def sample(self, deposits: Shards, only_to_fit: bool) -> Sample:
         if self.keep == Keep.HITS or not self.values_path.exists():
-            return Sample.read(tuple(map(self.hits_of, deposits)))
+            return Sample.read(tuple(map(self.hits_of, deposits)), only_to_fit)
         sources = [(len(shard), partial(self.read, shard)) for shard in deposits]
         events = _truth(deposits) | load_arrays(self.values_path)
         return Sample.of(self.reader.signals, events, sources)
@@ -90,8 +90,8 @@ class ReadOut:
     deposits: dict[str, Shards]
     products: dict[str, _Product]
 
-    def sample(self, name: str) -> Sample:
-        return self.products[name].sample(self.deposits[name])
+    def sample(self, name: str, only_to_fit: bool = False) -> Sample:
+        return self.products[name].sample(self.deposits[name], only_to_fit)
 
     def key(self, sample: str) -> Any:
         product = self.products[sample]

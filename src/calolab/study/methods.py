@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +37,9 @@ class Judge:
 
     @cached_property
     def samples(self) -> dict[str, Sample]:
-        return {name: self.hits.sample(name) for name in self.hits.products}
+        study, calibrations = self.case.study, (job.calibration.values() for job in self.case.jobs)
+        whole = {study.judge_on, *study.electron_samples(self.case.readout), *chain(*calibrations)}
+        return {name: self.hits.sample(name, name not in whole) for name in self.hits.products}
 
     def model_key(self, job: Job) -> list[Any]:
         settings = job.method.model_dump(exclude={"readouts", "scales", "channels"})

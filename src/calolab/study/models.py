@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from calolab.errors import InputError
-from calolab.events import Frame, Sample, all_events, beam_levels
+from calolab.events import Frame, Sample, beam_levels
 from calolab.files import require_new, write_json
 from calolab.readout import Readout, read_layout
 from calolab.readout.settings import Hcal
@@ -22,7 +22,7 @@ from calolab.study.methods import Judge
 from calolab.study.plan import Case
 from calolab.study.predicting import predict_all
 from calolab.study.schema import require_known
-from calolab.study.sharding import key_of
+from calolab.study.sharding import key_of, true_energies
 from calolab.study.showers import simulation_of
 from calolab.study.simulation import Simulation
 from calolab.study.stored import Stored
@@ -68,7 +68,7 @@ def train(
     if chosen.needs_truth:
         raise InputError("a method that uses the true energy can run only within a study")
     job = study.jobs_of(method, chosen)[0]
-    energies = all_events(stored.shards)["truth.energy"]
+    energies = true_energies(stored.shards)
     if np.isnan(energies).any():
         raise InputError("training needs a beam_energy, and these events were imported without")
     if chosen.learns and beam_levels(energies) is not None:

@@ -6,8 +6,10 @@ import re
 from pathlib import Path
 from typing import NamedTuple, Self
 
+import numpy as np
+
 from calolab.errors import InputError
-from calolab.events import Shard
+from calolab.events import Shard, all_events
 
 Shards = tuple[Shard, ...]
 ARRAY = "array.json"  # in a sample's folder, once a job of an array has worked on it
@@ -34,6 +36,10 @@ class ArrayJob(NamedTuple):
 
 def key_of(shards: Shards) -> tuple[str, int]:
     return shards[0].folder.name, shards[0].limit
+
+
+def true_energies(shards: Shards) -> np.ndarray:
+    return all_events(shards, lambda name: name == "truth.energy")["truth.energy"]
 
 
 def plan_shards(folder: Path, events: int, largest: float = _LARGEST_SHARD) -> Shards:

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from calolab.errors import InputError
-from calolab.events import Batch, all_events, beam_levels
+from calolab.events import Batch, beam_levels
 from calolab.files import write_json
 from calolab.study.executor import Executor
 from calolab.study.imports import NOTHING, SUMMARY, finished, imported, list_files, write_points
 from calolab.study.measurement import Measurement
 from calolab.study.schema import SNAPS, at
-from calolab.study.sharding import Shards, key_of
+from calolab.study.sharding import Shards, key_of, true_energies
 from calolab.study.workspace import Workspace, fingerprint
 
 _MARGIN = 0.1  # of the range at each end, which learned methods train on but are not judged on
@@ -40,7 +40,7 @@ def file_samples(
                 _share(shards, name, bool(learned), workspace) if name in shared else shards
             )
     if learned and study.fit_on in samples:
-        trained, tested = (_energies(samples[name]) for name in (study.fit_on, study.judge_on))
+        trained, tested = (true_energies(samples[name]) for name in (study.fit_on, study.judge_on))
         levels = beam_levels(np.concatenate([trained, tested]))
         if (
             levels is not None
@@ -72,14 +72,10 @@ def for_testing(energies: np.ndarray, learned: bool) -> np.ndarray:
     return np.asarray((levels % 2 == 1) & (levels < levels.max()))
 
 
-def _energies(shards: Shards) -> np.ndarray:
-    return all_events(shards)["truth.energy"]
-
-
 def _share(shards: Shards, name: str, learned: bool, workspace: Workspace) -> Shards:
     folder = workspace.stage("imports", fingerprint("study"), key_of(shards), name, learned)
     if not (whole := finished(folder)):
-        kept = for_testing(_energies(shards), learned) == (name == "test")
+        kept = for_testing(true_energies(shards), learned) == (name == "test")
         if not kept.any():
             raise InputError("too few events to share out to training and testing")
 
