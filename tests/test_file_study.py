@@ -1,6 +1,8 @@
 """Studies on files, with no Geant4. The events are made up, so that the right answer is known."""
 
 import csv
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -120,6 +122,13 @@ def test_what_would_flatter_a_method_is_refused(study, tmp_path):
 
     with pytest.raises(InputError, match="is in the test sample too"):
         run(study["files"], study["files"][:1], "sum")
+    path, energy = study["files"][0].split("@")
+    with pytest.raises(InputError, match="has hits of the test sample"):
+        run(
+            study["files"],
+            [f"{shutil.copy(path, tmp_path / ('copy' + Path(path).suffix))}@{energy}"],
+            "sum",
+        )
     with pytest.raises(InputError, match="would snap"):
         run(study["files"], write_run(tmp_path, 4), "weights")
 

@@ -104,3 +104,13 @@ def test_paired_errors_cover_and_beat_unpaired_ones():
     assert other.behind_best.error < 0.5 * np.std(best.score_replicas)
     assert np.mean(pulls) == pytest.approx(0, abs=0.35)
     assert np.std(pulls) == pytest.approx(1, abs=0.25)
+
+
+@pytest.mark.parametrize("kind", ["weights", "pandora"])
+def test_a_slight_change_of_scale_moves_no_whole_counts_to_other_bins(kind):
+    hits = made_up_hits(np.tile([5, 20, 60], 200))
+    hits.columns["cherenkov"][:] = np.ceil(hits.columns["cherenkov"] / 100) * 100
+    sample = sample_with_hits(hits)
+    model, measured = Model.train(method(kind), ("cherenkov",), Task(sample), {}), sample.measured
+    shifted = measured.multiplied({"cherenkov": np.full(600, 1.0001)}, measured.signals)
+    assert model.predict(shifted).energy == pytest.approx(model.predict(measured).energy, rel=1e-3)

@@ -9,17 +9,24 @@ from typing import NamedTuple
 import numpy as np
 
 from calolab.resolution import Entry, Value
+from calolab.study.checking import Check
 from calolab.study.results import Results
 
 HERE = Path(__file__).parent
 RUNS = tomllib.loads((HERE / "runs.toml").read_text("utf-8"))
 
 
+def _kept(run: str) -> bytes:
+    return gzip.decompress((HERE / "results" / f"{run}.json.gz").read_bytes())
+
+
 @cache
 def results(run: str) -> Results:
-    return Results.model_validate_json(
-        gzip.decompress((HERE / "results" / f"{run}.json.gz").read_bytes())
-    )
+    return Results.model_validate_json(_kept(run))
+
+
+def check(run: str) -> Check:
+    return Check.model_validate_json(_kept(run))
 
 
 def thousands(events: int | None) -> str:

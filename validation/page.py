@@ -1,12 +1,13 @@
 """Write docs/validation.md from page.md.j2 and the kept results: python validation/page.py"""
 
+import re
 import tomllib
 from collections.abc import Callable, Sequence
 from decimal import Decimal
 
 import numpy as np
 from jinja2 import Environment, StrictUndefined
-from lookup import HERE, RUNS, Found, Method, constant, method, results
+from lookup import HERE, RUNS, Found, Method, check, constant, method, results
 
 from calolab import equivalent_thickness
 
@@ -125,11 +126,29 @@ def over_seeds(seeds: Sequence[Method], energy: float) -> tuple[Found, float, fl
     return mean, min(values), max(values), max(biases, key=lambda bias: abs(bias.value))
 
 
+def shifts(*cases: tuple[str, str]) -> dict[str, list[str]]:
+    """Each quantity of some checks' readouts, in per cent; bold unless it clearly agrees."""
+    table: dict[str, list[str]] = {}
+    for column, (run, readout) in enumerate(cases):
+        for one in (one for one in check(run).comparisons if one.readout == readout):
+            name = (
+                one.quantity
+                if one.quantity.startswith("sum")
+                else re.sub(r" \(.*\)", "", one.quantity)
+            )
+            text = f"{100 * one.shift.value:+.2f} ± {100 * one.shift.error:.2f}"
+            cells = table.setdefault(name, [f"{100 * one.tolerance:g}", *[""] * len(cases)])
+            cells[column + 1] = text if one.verdict == "agrees" else f"**{text}**"
+    return table
+
+
 def render() -> str:
     templates = Environment(undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
     functions = (
         against_table,
+        check,
         constant,
+        shifts,
         each,
         equivalent_thickness,
         gridded,

@@ -2,7 +2,7 @@
 
     python validation/run.py [NAME...] [--work DIR]
 
-All of them take about six hours of one core and 40 GB. Finished stages in DIR are reused.
+All of them take about eight hours of one core and 60 GB. Finished stages in DIR are reused.
 """
 
 import argparse
@@ -17,9 +17,8 @@ from pathlib import Path
 from lookup import HERE, RUNS
 
 
-def keep(name: str, out: Path) -> None:
+def keep(name: str, text: str, out: Path) -> None:
     """Six digits are plenty, and halve the size."""
-    text = (out / "results.json").read_text("utf-8")
     results = json.loads(text, parse_float=lambda number: float(f"{float(number):.6g}"))
     packed = gzip.compress(json.dumps(results, separators=(",", ":")).encode(), mtime=0)
     (HERE / "results" / f"{name}.json.gz").write_bytes(packed)
@@ -36,8 +35,25 @@ def main() -> None:
     for name in arguments.names or RUNS:
         out, options = arguments.work / name, shlex.split(RUNS[name]["arguments"])
         folders = ["--out", out, "--stages", arguments.work / "stages"]
-        subprocess.run([sys.executable, "-m", "calolab", "run", *options, *folders], check=True)
-        keep(name, out)
+        command = [
+            sys.executable,
+            "-m",
+            "calolab",
+            RUNS[name].get("command", "run"),
+            *options,
+            *folders,
+        ]
+        if (
+            RUNS[name].get("command") == "check"
+        ):  # which fails if anything differs, and is kept even so
+            keep(
+                name,
+                subprocess.run([*command, "--json"], stdout=subprocess.PIPE, text=True).stdout,
+                out,
+            )
+        else:
+            subprocess.run(command, check=True)
+            keep(name, (out / "results.json").read_text("utf-8"), out)
 
 
 if __name__ == "__main__":

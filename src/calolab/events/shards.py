@@ -157,6 +157,11 @@ class Shard:
         header: dict[str, Any] = self._open_events()[1]["header"]
         return header
 
+    def content(self) -> tuple[int, int, int]:
+        """Equal for shards with the same rows: their checksum, their bytes and their number."""
+        events, about = self._open_events()
+        return about["rows"], self.path("rows").stat().st_size, int(events["rows"].sum())
+
     def events(self) -> Columns:
         return {name: values[: len(self)] for name, values in self._open_events()[0].items()}
 

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
+from pyarrow import csv as arrow_csv
 
 from calolab.errors import InputError
 from calolab.formats.columns import Wanted, find_columns, no_columns, split_unit, stated_unit
@@ -34,6 +36,8 @@ class _Header(NamedTuple):
 
 def read_text(lines: list[str], wanted: Wanted, decimal_comma: bool) -> list[Column]:
     header = _find_header(lines[:_HEAD_LINES], wanted)
+    if not decimal_comma and (columns := _read_tidy(lines[header.data_line :], header)):
+        return columns
     (first, second), width = header.positions, len(header.names)
     numbers: list[int] = []
     texts: tuple[list[str], list[str]] = ([], [])
@@ -54,6 +58,28 @@ def read_text(lines: list[str], wanted: Wanted, decimal_comma: bool) -> list[Col
         _column(split_unit(header.names[position])[0], unit, cells, numbers, decimal_comma)
         for position, unit, cells in zip(header.positions, header.units, texts, strict=True)
     ]
+
+
+def _read_tidy(lines: list[str], header: _Header) -> list[Column]:
+    """Twenty times quicker, where the lines hold nothing but finite numbers; else no columns."""
+    if "#" in (text := "\n".join(lines)) or header.separator == " ":
+        return []
+    names = [str(position) for position in range(len(header.names))]
+    types = {names[position]: pa.float64() for position in header.positions}
+    try:
+        table = arrow_csv.read_csv(
+            pa.py_buffer(text.encode()),
+            arrow_csv.ReadOptions(column_names=names),
+            arrow_csv.ParseOptions(delimiter=header.separator),
+            arrow_csv.ConvertOptions(column_types=types, include_columns=list(types)),
+        )
+    except pa.ArrowInvalid:
+        return []
+    columns = [
+        Column(split_unit(header.names[position])[0], unit, table[str(position)].to_numpy())
+        for position, unit in zip(header.positions, header.units, strict=True)
+    ]
+    return columns if all(np.isfinite(column.values).all() for column in columns) else []
 
 
 def rows_of(lines: Iterable[str], separator: str) -> Iterator[list[str]]:

@@ -13,6 +13,7 @@ from scipy.optimize import least_squares
 from calolab.diagnostics import Diagnostic, Panel, Series
 from calolab.events import PIECE_EVENTS, Columns, Hits, Measured
 from calolab.reco.base import Estimate, Fit, Method, Task
+from calolab.reco.edges import clear_of
 from calolab.reco.sum import section_factors
 from calolab.units import GEV
 
@@ -38,7 +39,8 @@ class Pandora(Method):
             density[number] = np.quantile(
                 _density(first), levels, weights=own, method="inverted_cdf"
             )
-        parameters = {"edges": density[:, 1::2], "densities": density[:, ::2], "plain": plain}
+        edges = clear_of(_density(first), density[:, 1::2])
+        parameters = {"edges": edges, "densities": density[:, ::2], "plain": plain}
         rows = task.rows("Fitting pandora", partial(_binned, edges=parameters["edges"]))
         used = slice(None, None, -(-len(train.measured) // _ENOUGH_TO_FIT))
         binned, target = np.concatenate(list(rows))[used], train.target[used]

@@ -9,6 +9,7 @@ from pydantic import Field
 from calolab.diagnostics import Diagnostic, Panel, Series
 from calolab.events import PIECE_EVENTS, Columns, Hits, Measured
 from calolab.reco.base import Estimate, Fit, Method, Task
+from calolab.reco.edges import clear_of
 from calolab.reco.linearise import fit_linearisation, linearised
 
 _EVENTS_FOR_BINS, _EVENTS_TO_LINEARISE = 300, 100_000
@@ -39,7 +40,7 @@ class Weights(Method):
         quantities = _quantities(first)
         edges = np.array(
             [
-                np.quantile(q, levels, weights=weight, method="inverted_cdf")
+                clear_of(q, np.quantile(q, levels, weights=weight, method="inverted_cdf"))
                 for q in quantities.values()
             ]
         )

@@ -4,6 +4,7 @@ Matplotlib holds the interpreter's lock, so helper processes share the work. Eac
 and ends with its input, hence also when its parent is killed.
 """
 
+import gc
 import os
 import pickle
 import subprocess
@@ -70,6 +71,8 @@ def _save(figure: Figure, stem: Path) -> None:
 def _serve() -> None:
     """Answers each figure with None, or with why it could not be written."""
     matplotlib.style.use(["default", STYLE])
+    gc.freeze()
+    gc.set_threshold(200_000)  # at the usual rate, collecting takes a fifth of the time
     with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):  # the parent has gone
         while True:
             task, failure = pickle.load(sys.stdin.buffer), None

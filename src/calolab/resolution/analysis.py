@@ -99,10 +99,11 @@ def _usable_bins(
             )
         )
     usable, first_pass = [], []
+    rough = "quantile" if analysis.estimator == "crystal-ball" else analysis.estimator  # and quick
     for b in bins:
         t, r = true[b.members], reconstructed[b.members]
         sample = at_bin_energy(t, r, float(np.median(r / t)))
-        centre, width = estimates = centre_and_width(sample, analysis.estimator)
+        centre, width = estimates = centre_and_width(sample, rough)
         if centre > 0 and width > 1e-9 * centre:
             usable.append(b)
             first_pass.append(estimates)

@@ -1,5 +1,6 @@
 """The samples of a study on files, shared out so that no method is judged on what it has seen."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -24,14 +25,14 @@ def file_samples(
     learned = [name for name, method in study.methods.items() if method.learns]
     shared = ("train", "test") if study.files else ()
     judged = {file.path.resolve() for file in list_files(study.samples[study.judge_on].files)}
-    samples = {}
+    samples, sources = {}, {}
     for name in names:
         with at("files" if name in shared else f"samples.{name}"):
             files = list_files(study.samples[name].files)
             is_apart = name != study.judge_on and not {name, study.judge_on} <= set(shared)
             if is_apart and (both := judged & {file.path.resolve() for file in files}):
                 raise InputError(f"{both.pop()} is in the test sample too")
-            shards = imported(files, study.mapping, workspace, executor)
+            sources[name] = shards = imported(files, study.mapping, workspace, executor)
             if not shards[0].header()["truth"]:
                 raise InputError(
                     'there is no beam_energy; name its column, or each file as "FILE@10 GeV"'
@@ -49,7 +50,19 @@ def file_samples(
             raise InputError(
                 f"methods.{learned[0]}: {SNAPS}; list all files under `files`, to have them split"
             )
+    _require_distinct(sources, study.judge_on, shared)
     return samples
+
+
+def _require_distinct(sources: dict[str, Shards], judged: str, shared: tuple[str, ...]) -> None:
+    """A file's copy under another name would have methods judged on what they were fitted on."""
+    tested = Counter(own for shard in sources[judged] if (own := shard.content())[2])
+    if judged in shared and max(tested.values(), default=0) > 1:
+        raise InputError("files: two of them hold the same hits; leave the copy out")
+    for name, shards in sources.items():
+        is_apart = name != judged and not {name, judged} <= set(shared)
+        if is_apart and any(shard.content() in tested for shard in shards):
+            raise InputError(f"samples.{name}: it has hits of the test sample; leave the copy out")
 
 
 def for_testing(energies: np.ndarray, learned: bool) -> np.ndarray:
