@@ -27,6 +27,7 @@ from distributed import Client, LocalCluster
 
 import calolab
 from calolab.errors import CalolabError, Geant4Error, InputError
+from calolab.study import imports
 from calolab.study.workspace import Workspace
 from calolab.transport import Geant4, install
 
@@ -280,6 +281,32 @@ def test_damage_that_leaves_no_trace_is_named_on_reading(study, undisturbed, fol
         calolab.load(folder)
     simulate(study, folder)
     assert ak.array_equal(calolab.load(folder).hits, calolab.load(undisturbed).hits)
+
+
+def test_an_import_goes_on_with_its_file_and_mends_its_shards(tmp_path):
+    head, files = "event,x_mm,y_mm,z_mm,energy_mev\n", [tmp_path / f"{n}.csv" for n in "ab"]
+    for number, file in enumerate(files):
+        file.write_text(head + "".join(f"{n},0,0,5,{50 + number}\n" for n in range(4)))
+
+    def imported():
+        return calolab.import_files(files, tmp_path / "out", beam_energy="60 MeV", progress=False)
+
+    read, calls = imports._read, []
+
+    def interrupted(file, *arguments):
+        calls.append(file.path.name)
+        if len(calls) == 2:
+            raise KeyboardInterrupt
+        return read(file, *arguments)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(imports, "_read", interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            imported()
+        assert (imported().energy, calls) == (404, ["a.csv", "b.csv", "b.csv"])
+    flip(next(tmp_path.rglob("*.rows.parquet")))
+    imported()
+    assert ak.ravel(calolab.load(tmp_path / "out").hits.energy).tolist() == [50] * 4 + [51] * 4
 
 
 def test_too_small_a_disk_shows_after_the_first_shard(study, tmp_path, monkeypatch):

@@ -1,5 +1,6 @@
 """Learned methods on made-up hits whose right weights are known, and their guards."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,7 @@ from helpers import made_up_hits, method, sample_with_hits
 
 from calolab.errors import InputError
 from calolab.events import CellLayout, Grid, Signals
+from calolab.files import save_arrays
 from calolab.reco import Model, Task
 from calolab.reco.linearise import fit_linearisation, linearised
 from calolab.resolution import Analysis, Entry, against_best, analyse
@@ -77,6 +79,12 @@ def test_other_hits_are_refused_and_far_events_are_flagged():
 def test_a_file_that_is_no_model_is_refused(tmp_path):
     (tmp_path / "model").write_text("true,reco")
     with pytest.raises(InputError, match="not a whole calolab model"):
+        Model.load(tmp_path / "model")
+
+
+def test_a_model_from_a_newer_format_is_refused(tmp_path):
+    save_arrays(tmp_path / "model", {}, {"calolab": json.dumps({"format": 2})})
+    with pytest.raises(InputError, match="from a newer calolab"):
         Model.load(tmp_path / "model")
 
 

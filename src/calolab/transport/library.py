@@ -1,6 +1,7 @@
 """Sub-showers of soft particles, which Geant4 simulates once for each medium."""
 
 import logging
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -11,13 +12,13 @@ from numba import njit
 
 import calolab.events.slots  # noqa: F401 (it sets Numba up)
 from calolab.detector import Detector, to_gdml
-from calolab.files import atomic, digest
+from calolab.files import atomic, digest, load_arrays, save_arrays
 from calolab.transport.bridge import PARTICLE, STEP, Bridge
 from calolab.transport.geant4 import Geant4
 from calolab.transport.install import cache_folder
 from calolab.transport.settings import Transport
 
-VERSION = 1
+VERSION = 1  # raise simulation.FAST_VERSION with it
 KINDS = (22, 11, -11, 2112)
 SOFT_BELOW = (20.0, 20.0)  # MeV: electrons, positrons and photons; neutrons
 ENTRIES = 20_000  # of each kind
@@ -61,21 +62,31 @@ def open_library(geant4: Geant4, cubes: Sequence[Detector], transport: Transport
     physics = (transport.physics_list, transport.cut, geant4.version)
     key = digest(VERSION, SOFT_BELOW, ENTRIES, physics, [to_gdml(cube) for cube in cubes])
     folder = cache_folder() / "libraries" / key
-    if not (folder / "index.npz").exists():
-        folder.mkdir(parents=True, exist_ok=True)
+    if (library := _open(folder)) is None:
         with FileLock(f"{folder}.lock"):
-            if not (folder / "index.npz").exists():
+            if (library := _open(folder)) is None:
                 log.warning("Building this detector's library of sub-showers, in %s", folder)
                 _build(geant4, cubes, transport, folder)
-    with np.load(folder / "index.npz") as index:
-        rows = np.asarray(np.memmap(folder / "rows.bin", ROW, "r", shape=index["starts"].max()))
-        return Library(
-            entry_energies(), index["starts"], rows, index["ranges"], float(index["neutron_time"])
-        )
+                library = _open(folder)
+    assert library is not None
+    return library
+
+
+def _open(folder: Path) -> Library | None:
+    """None if it is missing or damaged."""
+    try:
+        index = load_arrays(folder / "index.safetensors")
+        rows = np.asarray(np.memmap(folder / "rows.bin", ROW, "r"))
+    except (FileNotFoundError, ValueError):
+        return None
+    if zlib.crc32(rows.data) != index["checksum"]:
+        return None
+    time = float(index["neutron_time"])
+    return Library(entry_energies(), index["starts"], rows, index["ranges"], time)
 
 
 def _build(geant4: Geant4, cubes: Sequence[Detector], transport: Transport, folder: Path) -> None:
-    sizes, ranges, neutron_time = [], [], 0.0
+    sizes, ranges, neutron_time, checksum = [], [], 0.0, 0
     with atomic(folder / "rows.bin") as scratch, scratch.open("wb") as file:
         for cube in cubes:
             with Bridge(geant4, cube, transport, ["library"]) as bridge:
@@ -85,6 +96,7 @@ def _build(geant4: Geant4, cubes: Sequence[Detector], transport: Transport, fold
                     for some in energies.reshape(-1, _TOGETHER):
                         rows, own = _simulate(bridge, pdg, some, rng)
                         file.write(rows.data)
+                        checksum = zlib.crc32(rows.data, checksum)
                         sizes.append(own)
                         # Most lists end neutrons at some time, which the last to move shows.
                         moving = (rows["kind"] == KINDS.index(2112)) & (rows["length"] > 0)
@@ -92,8 +104,8 @@ def _build(geant4: Geant4, cubes: Sequence[Detector], transport: Transport, fold
     ends = np.cumsum(np.concatenate(sizes))
     starts = np.append(0, ends[:-1]).reshape(len(cubes), len(KINDS), ENTRIES)
     starts = np.concatenate([starts, ends.reshape(starts.shape)[:, :, -1:]], axis=2)
-    with atomic(folder / "index.npz") as scratch, scratch.open("wb") as file:
-        np.savez(file, starts=starts, ranges=np.array(ranges), neutron_time=neutron_time)
+    index = {"starts": starts, "ranges": ranges, "neutron_time": neutron_time, "checksum": checksum}
+    save_arrays(folder / "index.safetensors", {n: np.asarray(v) for n, v in index.items()})
 
 
 def _simulate(

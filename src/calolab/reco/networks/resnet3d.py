@@ -110,22 +110,17 @@ class Net(Network):
             )
             hit, value = hit[kept], value[kept]
         voxels, row = row.unique(return_inverse=True)
-        size, weights = (len(voxels), channels * kernel**3), self.stem.weight.flatten(1).T
-        if cells.is_cuda:  # which is quicker at multiplying the zeros too
-            matrix = value.new_zeros(math.prod(size)).index_add_(0, row * size[1] + column, value)
-            reached = matrix.view(size) @ weights
-        else:
-            indices = torch.stack([row, column])
-            with torch.sparse.check_sparse_tensor_invariants(enable=False):
-                matrix = torch.sparse_coo_tensor(indices, value, size)
-            reached = torch.sparse.mm(matrix, weights.contiguous())
+        size, indices = (len(voxels), channels * kernel**3), torch.stack([row, column])
+        with torch.sparse.check_sparse_tensor_invariants(enable=False):
+            matrix = torch.sparse_coo_tensor(indices, value, size)
+        with torch.autocast(cells.device.type, enabled=False):
+            reached = torch.sparse.mm(matrix, self.stem.weight.flatten(1).T.contiguous())
         total = len(ragged.sizes) * math.prod(sides)
-        gain, shift = self._normalisation(reached.to(value.dtype), total)
+        gain, shift = self._normalisation(reached, total)
         # Adding the same shift to every voxel can wait until after the pooling.
-        scaled = (gain * reached).to(reached.dtype)
-        grid = reached.new_zeros(total, len(gain)).index_copy_(0, voxels, scaled)
+        grid = reached.new_zeros(total, len(gain)).index_copy_(0, voxels, gain * reached)
         pooled: Tensor = self.pool(grid.view(len(ragged.sizes), *sides, -1).permute(0, 4, 1, 2, 3))
-        return pooled + shift.to(pooled.dtype)[:, None, None, None]
+        return pooled + shift[:, None, None, None]
 
     def _normalisation(self, reached: Tensor, voxels: int) -> tuple[Tensor, Tensor]:
         """The gain and shift of `norm` on a grid of `voxels`, all zero but for those reached."""
