@@ -15,7 +15,8 @@ def _stop(number: int, frame: object) -> None:
     signal.signal(number, signal.SIG_DFL)
     os.write(2, b"\ncalolab: interrupted; the same command goes on from here\n")
     # A library that is being imported may swallow the exit, or turn it into another error.
-    sys.excepthook = sys.unraisablehook = lambda *_: os._exit(128 + number)
+    sys.excepthook = lambda *_: os._exit(128 + number)
+    sys.unraisablehook = lambda _: os._exit(128 + number)
     sys.exit(128 + number)
 
 
