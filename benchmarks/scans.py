@@ -22,7 +22,7 @@ def run(options: Options) -> None:
     events = 2000 if options.is_large else 300
     table = read_table("pbwo4-sampling")
     study, executor = read_simulation(table), Executor(1, progress=False)
-    cases = plan(study, table, "paper", "sum,grid,fraction,period")
+    cases = plan(study, "paper", "sum,grid,fraction,period")
     readouts = {repr(case.study.readouts[case.readout]): case for case in cases if case.scan}
     with tempfile.TemporaryDirectory() as folder:
         workspace = Workspace(folder)

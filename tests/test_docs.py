@@ -51,7 +51,7 @@ def test_every_key_is_in_the_reference():
 
 def test_the_scan_examples_are_sound():
     table = read_table(tomllib.loads(blocks("scans.md", "toml")[0]))
-    assert len(plan(Simulation.read(table), table, "quick", ())) == 3 + 8 + 3
+    assert len(plan(Simulation.read(table), "quick", ())) == 3 + 8 + 3
     names = {"calolab": calolab}
     exec(blocks("scans.md", "python")[0], names)
     assert (round(names["dead"], 2), round(names["active"], 2)) == (16.47, 0.67)

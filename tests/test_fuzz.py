@@ -78,7 +78,7 @@ def edited(data, edits):
 def planned(study):
     table = read_table(study)
     settings = read_study(table)
-    plan(settings, table, "quick", ())
+    plan(settings, "quick", ())
     if isinstance(settings, Simulation):
         to_gdml(settings.detector)
 

@@ -66,7 +66,7 @@ STUDY = {
 
 def planned(changes, scale="quick", only=()):
     table = read_table(STUDY, changes)
-    return plan(Simulation.read(table), table, scale, only)
+    return plan(Simulation.read(table), scale, only)
 
 
 @pytest.fixture(scope="module")
@@ -193,7 +193,7 @@ def test_a_bad_scan_is_refused_before_any_work(scan, message):
 def test_every_preset_plans_all_its_scans(preset):
     table = read_table(preset)
     study = Simulation.read(table)
-    assert {case.scan for case in plan(study, table, "paper", ())} == {"", *study.scans}
+    assert {case.scan for case in plan(study, "paper", ())} == {"", *study.scans}
 
 
 def test_a_study_extends_a_file_beside_it_but_not_itself(tmp_path):

@@ -25,6 +25,7 @@ Study = Annotated[str, Argument(help="A preset (pbwo4, crilin, ...) or a study f
 Stages = Annotated[
     Path | None, Option(help="A folder for showers and other stages, shared between studies.")
 ]
+Out = Annotated[Path | None, Option(help="Folder. [default: calolab-out/STUDY]")]
 Seed = Annotated[int | None, Option(help="Replaces the study's seed.")]
 
 
@@ -46,7 +47,7 @@ def _options(
 @app.command()
 def run(
     study: Study,
-    out: Annotated[Path | None, Option(help="Folder. [default: calolab-out/STUDY]")] = None,
+    out: Out = None,
     scale: Scale = "quick",
     only: Annotated[str, Option(metavar="METHOD,...", help="Just these methods or scans.")] = "",
     workers: Workers = None,
@@ -95,7 +96,7 @@ def simulate(
 @app.command()
 def check(
     study: Study,
-    out: Annotated[Path | None, Option(help="Folder. [default: calolab-out/STUDY]")] = None,
+    out: Out = None,
     scale: Scale = "standard",
     only: Annotated[str, Option(metavar="METHOD,...", help="Just these methods.")] = "",
     workers: Workers = None,

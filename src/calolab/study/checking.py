@@ -8,13 +8,14 @@ import numpy as np
 
 from calolab.errors import InputError
 from calolab.events import Measured, leakage
+from calolab.report.ranking import Table
 from calolab.resolution import Entry, Result, Value, ratio_of_sums
 from calolab.study.executor import Executor, Scheduler
 from calolab.study.judging import judges_of, showers_of
 from calolab.study.kinds import read_simulation
 from calolab.study.methods import Judge
 from calolab.study.plan import plan
-from calolab.study.reading import StudySource, name_of, read_table
+from calolab.study.reading import StudySource, default_folder, read_table
 from calolab.study.workspace import Workspace
 
 _RESPONSE, _MULTIPLICITY, _RESOLUTION, _LEAKAGE = 0.01, 0.03, 0.03, 0.03  # tolerances
@@ -48,12 +49,13 @@ class Check(Result):
         return any(one.verdict == "DIFFERS" for one in self.comparisons)
 
     def __str__(self) -> str:
-        rows = [("readout", "quantity", "fast / full - 1", "tolerance", "")] + [
-            (one.readout, one.quantity, one.shift.percent(), f"{one.tolerance:.0%}", one.verdict)
+        header = ["readout", "quantity", "fast / full - 1", "tolerance", ""]
+        rows = [
+            [one.readout, one.quantity, one.shift.percent(), f"{one.tolerance:.0%}", one.verdict]
             for one in self.comparisons
         ]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        table = Table(header=header, rows=rows, text_columns=len(header))
+        lines = map(str.rstrip, str(table).splitlines())
         sizes = ", ".join(f"{count:,} {name}" for name, count in self.events.items())
         return "\n".join([f"Showers in each mode: {sizes}", *lines])
 
@@ -80,8 +82,8 @@ def check(
     table = read_table(study, {**(changes or {}), "scans": {}}, seed)
     read_simulation(table)
     tables = [read_table(table, {"transport.mode": mode}) for mode in ("fast", "full")]
-    plans = [plan(read_simulation(own), own, scale, only) for own in tables]
-    workspace = Workspace(out or Path("calolab-out", name_of(study)))
+    plans = [plan(read_simulation(own), scale, only) for own in tables]
+    workspace = Workspace(out or default_folder(study))
     with Executor.on(scheduler, workers, progress) as executor, workspace.running(stages):
         deposits = [[showers_of(c, scale, workspace, executor) for c in cases] for cases in plans]
         judges = [

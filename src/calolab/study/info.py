@@ -37,7 +37,7 @@ def info(
         return describe(Path(subject))
     table = read_table(subject, changes)
     study = read_simulation(table)
-    cases, detector = plan(study, table, scale, ()), study.detector
+    cases, detector = plan(study, scale, ()), study.detector
     found = inspect(require_geant4(study.transport.is_high_precision), detector, study.beam)
     depth = f"{found.radiation_lengths:.1f} X0 and {found.interaction_lengths:.2f}"
     rows = [

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, get_args
+from typing import get_args
 
 from calolab.errors import InputError
 from calolab.readout import read_layout
@@ -48,7 +48,7 @@ class Case:
         return _place(self.scan, self.point) if self.scan else ""
 
 
-def plan(study: Study, table: dict[str, Any], scale: str, only: Iterable[str] | str) -> list[Case]:
+def plan(study: Study, scale: str, only: Iterable[str] | str) -> list[Case]:
     """`only` names methods, scans or both; what it names none of runs in full."""
     require_known("scale", scale, get_args(Scale))
     names = set(only.replace(",", " ").split() if isinstance(only, str) else only)
@@ -69,7 +69,7 @@ def plan(study: Study, table: dict[str, Any], scale: str, only: Iterable[str] | 
         for point in scan.points:
             labels = {key: as_text(value) for key, value in point.items()}
             try:
-                variant = read_study(read_table(table | {"scans": {}}, scan.set | point))
+                variant = read_study(read_table(study.table | {"scans": {}}, scan.set | point))
                 jobs = [
                     job
                     for job in chosen(variant if scan.refit else study)

@@ -3,8 +3,6 @@
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from calolab.events import Columns, Measured, join
 from calolab.reco import Model, Prediction
 from calolab.resuming import resumable
@@ -26,5 +24,5 @@ def predict_all(
     return Prediction(found["energy"], found.get("sigma"), found["out_of_range"])
 
 
-def _predict(model: Model, piece: Measured) -> dict[str, np.ndarray]:
+def _predict(model: Model, piece: Measured) -> Columns:
     return as_columns(model.predict(piece))

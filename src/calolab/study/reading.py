@@ -23,8 +23,8 @@ def init(preset: str) -> str:
     return _PRESETS[preset].read_text(encoding="utf-8")
 
 
-def name_of(study: StudySource) -> str:
-    return "study" if isinstance(study, Mapping) else Path(study).stem
+def default_folder(study: StudySource) -> Path:
+    return Path("calolab-out", "study" if isinstance(study, Mapping) else Path(study).stem)
 
 
 def read_table(

@@ -18,7 +18,7 @@ from calolab.study.judging import judges_of, showers_of
 from calolab.study.kinds import read_study
 from calolab.study.methods import Judge
 from calolab.study.plan import Case, plan
-from calolab.study.reading import StudySource, name_of, read_table
+from calolab.study.reading import StudySource, default_folder, read_table
 from calolab.study.results import Results
 from calolab.study.schema import Study
 from calolab.study.sharding import Shards, key_of
@@ -52,8 +52,8 @@ def run(
     """
     table = read_table(study, changes, seed)
     settings = read_study(table)
-    cases = plan(settings, table, scale, only)
-    workspace = Workspace(out or Path("calolab-out", name_of(study)))
+    cases = plan(settings, scale, only)
+    workspace = Workspace(out or default_folder(study))
     with Executor.on(scheduler, workers, progress) as executor, workspace.running(stages):
         stage = _report_stage(settings, cases, scale, workspace, executor)
         workspace.publish(stage)

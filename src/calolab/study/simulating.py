@@ -68,7 +68,7 @@ def _wanted(
     if sample:
         require_known("sample", sample, study.samples)
         return [(study, {sample: study.events(sample, scale)})], sample
-    cases = plan(study, study.table, scale, ())
+    cases = plan(study, scale, ())
     wanted = [(c.study, c.counts(scale)) for c in cases if isinstance(c.study, Simulation)]
     return wanted, study.judge_on
 

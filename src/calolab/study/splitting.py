@@ -1,7 +1,7 @@
 """The samples of a study on files, shared out so that no method is judged on what it has seen."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,17 +20,17 @@ _MARGIN = 0.1  # of the range at each end, which learned methods train on but ar
 
 
 def file_samples(
-    study: Measurement, names: Iterable[str], workspace: Workspace, executor: Executor
+    study: Measurement, names: Sequence[str], workspace: Workspace, executor: Executor
 ) -> dict[str, Shards]:
     learned = [name for name, method in study.methods.items() if method.learns]
     shared = ("train", "test") if study.files else ()
     judged = {file.path.resolve() for file in list_files(study.samples[study.judge_on].files)}
+    apart = [n for n in names if n != study.judge_on and not {n, study.judge_on} <= set(shared)]
     samples, sources = {}, {}
     for name in names:
         with at("files" if name in shared else f"samples.{name}"):
             files = list_files(study.samples[name].files)
-            is_apart = name != study.judge_on and not {name, study.judge_on} <= set(shared)
-            if is_apart and (both := judged & {file.path.resolve() for file in files}):
+            if name in apart and (both := judged & {file.path.resolve() for file in files}):
                 raise InputError(f"{both.pop()} is in the test sample too")
             sources[name] = shards = imported(files, study.mapping, workspace, executor)
             if not shards[0].header()["truth"]:
@@ -50,18 +50,18 @@ def file_samples(
             raise InputError(
                 f"methods.{learned[0]}: {SNAPS}; list all files under `files`, to have them split"
             )
-    _require_distinct(sources, study.judge_on, shared)
+    others = {name: sources[name] for name in apart}
+    _require_distinct(sources[study.judge_on], others, is_split=study.judge_on in shared)
     return samples
 
 
-def _require_distinct(sources: dict[str, Shards], judged: str, shared: tuple[str, ...]) -> None:
+def _require_distinct(judged: Shards, others: dict[str, Shards], is_split: bool) -> None:
     """A file's copy under another name would have methods judged on what they were fitted on."""
-    tested = Counter(own for shard in sources[judged] if (own := shard.content())[2])
-    if judged in shared and max(tested.values(), default=0) > 1:
+    tested = Counter(own for shard in judged if (own := shard.content())[2])
+    if is_split and max(tested.values(), default=0) > 1:
         raise InputError("files: two of them hold the same hits; leave the copy out")
-    for name, shards in sources.items():
-        is_apart = name != judged and not {name, judged} <= set(shared)
-        if is_apart and any(shard.content() in tested for shard in shards):
+    for name, shards in others.items():
+        if any(shard.content() in tested for shard in shards):
             raise InputError(f"samples.{name}: it has hits of the test sample; leave the copy out")
 
 
