@@ -25,4 +25,5 @@ def main() -> None:
             import_module(f"benchmarks.{part}").run(options)
 
 
-main()
+if __name__ == "__main__":
+    main()

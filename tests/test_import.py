@@ -29,6 +29,7 @@ FLAT = {"energy": DENSE[DENSE > 0], "x": 10.0 * COLUMN, "y": 10.0 * ROW, "z": 20
 LISTS = {name: ak.unflatten(values, np.bincount(EVENT)) for name, values in FLAT.items()}
 CELL = ["1 cm", "1 cm", "2 cm"]
 HEADER = "event,energy [MeV],x [mm],y [mm],z [mm],beam_energy [GeV]"
+BARE_HEADER = "event,energy,x,y,z,beam_energy"
 LINES = [
     ",".join(f"{v:g}" for v in row)
     for row in zip(EVENT, *FLAT.values(), BEAM[EVENT] / 1000, strict=True)
@@ -210,7 +211,8 @@ def test_geant4s_csv_files_of_several_threads(tmp_path):
             "\n3\t", f"\n# a remark\n{HEADER.replace(',', chr(9))}\n3\t", 1
         ),
         TEXT.replace("\n", "\n-,-,mm,mm,mm,-\n", 1),
-        "event,energy,x,y,z,beam_energy\n,MeV,mm,mm,mm,GeV\n" + "\n".join(LINES),
+        "\n".join([BARE_HEADER, ",MeV,mm,mm,mm,GeV", *LINES]),
+        "\n".join([BARE_HEADER, "-,[MeV],[mm],[mm],[mm],[GeV]", *LINES]).replace(",", " "),
     ],
 )
 def test_text_as_people_save_it(tmp_path, content):
@@ -253,6 +255,11 @@ def test_events_are_whole_wherever_chunks_end(counts, cuts):
         (TEXT + "12,1,0\n", {}, "has 3 cells"),
         (TEXT + "11,1,0,0,0,3\n", {}, "disagree about the beam"),
         (TEXT + "12.5,1,0,0,0,3\n", {}, "whole numbers"),
+        (
+            "\n".join([BARE_HEADER, ",MeV,mm,mm,mm,GeV", *LINES]).replace(",", " "),
+            {},
+            "6 columns have 5 units",
+        ),
         (HEADER, {}, "no line of column names with numbers"),
         ("", {}, "is empty"),
     ],

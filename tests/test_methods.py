@@ -7,10 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from calolab.errors import InputError
-from calolab.events import Hits, Measured, Sample, Signals
+from calolab.events import Hits, Measured, Signals
 from calolab.reco import Model, Task
 from calolab.reco.histograms import neighbour_sums
 from calolab.reco.linearise import fit_linearisation
+from calolab.study.executor import Executor
+from calolab.study.predicting import predict_all
 
 
 def fitted(kind, train, calibration=None, **settings):
@@ -103,7 +105,7 @@ def test_a_method_takes_at_most_its_train_events():
     assert model.energies[1] == train.beam_energy[:60].max()
 
 
-def test_tracks_are_converted_as_muons_and_showers_are_not():
+def test_tracks_are_converted_as_muons_and_showers_are_not(monkeypatch):
     deposit = 100 + np.random.default_rng(0).exponential(30, 500)
     muons = sample_of(np.full(500, 5000.0), cherenkov=deposit)
     light = {"cherenkov_primary": np.full(500, 3000.0), "cherenkov": 3000 + 20 * (deposit - 100)}
@@ -122,17 +124,15 @@ def test_tracks_are_converted_as_muons_and_showers_are_not():
         Signals(LAYOUT, {"cherenkov": 1.0}), np.full(6, 5), {"cell": cells, "cherenkov": energies}
     )
     truth = {"energy": np.full(6, 2e4), "deposited": np.array([150] * 4 + [6000] * 2)}
-    test = Sample(
-        Measured(hits.signals, hits.summary(), [(len(hits.counts), lambda: [hits])]), truth
-    )
+    measured = Measured(hits.signals, hits.summary(), [(len(hits.counts), lambda: [hits])])
     task = Task(muons, {"mips": muons}, yields={"cherenkov": 20.0})
+    monkeypatch.setattr(type(method("sum")), "piece_events", 4)  # so that the truth is cut too
     for tag, last in (("measured", 150), ("truth", 200)):
         chosen = method("sum", scale="electron", mip_sample="muons", mip_tag=tag)
         model = Model.train(chosen, ("cherenkov",), task, {})
         assert model.method.needs_truth == (tag == "truth")
-        assert model.predict_with_truth(test).energy == pytest.approx(
-            [150, 200, 200, 200, 5500, last]
-        )
+        found = predict_all(model, measured, Executor(1, progress=False), truth=truth)
+        assert found.energy == pytest.approx([150, 200, 200, 200, 5500, last])
     constants = [model.fit.constants[f"mip_{name}"].value for name in ("alpha", "beta", "gamma")]
     assert constants == pytest.approx([300, 20, 2000])
 

@@ -200,6 +200,14 @@ class Sample:
         sources = [(len(shard), shard.batches) for shard in shards]
         return cls.of(Signals.from_json(shards[0].header()), events, sources)
 
+    def pieces(self, most: int) -> list["Sample"]:
+        pieces = self.measured.pieces(most)
+        spans = pairwise(np.cumsum([0, *map(len, pieces)]))
+        return [
+            Sample(piece, {name: values[start:stop] for name, values in self.truth.items()})
+            for piece, (start, stop) in zip(pieces, spans, strict=True)
+        ]
+
     def within(self, limits: tuple[float, float] | None, most: int | None = None) -> "Sample":
         """The first `most` events with kinetic energies in this range; None is no limit."""
         if limits is None and most is None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -36,12 +36,40 @@ class _Layout(NamedTuple):
     inner: str = ";"
 
 
+class _Head(NamedTuple):
+    """The start of a table as one separator parts it. `rows` follow the `skipped` lines."""
+
+    names: list[str]
+    units: list[str]
+    separator: str
+    skipped: int
+    rows: list[list[str]]
+
+    @classmethod
+    def of(cls, lines: list[str], separator: str) -> "_Head | None":
+        """The names are the last line of words above the numbers; a row of units may follow."""
+        rows = [text.header_row(line, separator) for line in lines]
+        words: list[list[str]] = []
+        for number, (line, row) in enumerate(zip(lines, rows, strict=True)):
+            cells = text.cells_of(row)
+            if not "".join(cells).strip("-=:+ "):
+                continue
+            numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
+            if 2 * numbers <= len(cells) or line.startswith("#"):
+                words.append(cells)
+                continue
+            stated = words.pop() if len(words) > 1 and _is_units(words[-1]) else []
+            units = [found[1] if (found := _UNIT.fullmatch(cell)) else "" for cell in stated]
+            names = next((w for w in reversed(words) if len(cells) <= len(w) <= len(row)), None)
+            return cls(names, units, separator, number, rows[number:]) if names else None
+        return None
+
+
 @contextmanager
 def tables(path: Path, mapping: Mapping) -> Iterator[Tables]:
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         head = [line.rstrip("\n") for line in islice(iter(lambda: file.readline(1 << 24), ""), 500)]
-    if "\0" in "".join(head):
-        raise InputError("this is not UTF-8 text; save it as CSV (UTF-8)")
+    text.require_text("".join(head))
     layout = _geant4(head) or _headed(head, mapping.decimal_comma)
     columns = {name: "number" + "[]" * (name in layout.lists) for name in layout.names if name}
     unit = stated_unit(" ".join(head[: layout.skipped]))
@@ -60,43 +88,28 @@ def _geant4(head: list[str]) -> _Layout | None:
 
 
 def _headed(head: list[str], decimal_comma: bool) -> _Layout:
-    """The header is the last line of words above the numbers; a row of units may follow it."""
-    best: tuple[int, _Layout | None] = (0, None)
-    for separator in text.SEPARATORS:
-        lines = [re.sub(r"\s+(?=[\[(])", "", line) if separator == " " else line for line in head]
-        rows = list(text.rows_of((line.lstrip("# ") for line in lines), separator))
-        words: list[list[str]] = []
-        for number, (line, row) in enumerate(zip(lines, rows, strict=False)):
-            cells = text.cells_of(row)
-            numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
-            if not "".join(cells).strip("-=:+ "):
-                continue
-            if 2 * numbers <= len(cells) or line.startswith("#"):
-                words.append(cells)
-                continue
-            units = [""] * len(row)
-            if (
-                len(words) > 1
-                and any(map(_UNIT.fullmatch, words[-1]))
-                and not re.search(r"\w{4}", " ".join(words[-1]))
-            ):
-                units = [
-                    found[1] if (found := _UNIT.fullmatch(cell)) else "" for cell in words.pop()
-                ] + units
-            names = next((w for w in reversed(words) if len(cells) <= len(w) <= len(row)), None)
-            if names and len(names) > best[0]:
-                padded = zip(names + [""] * (len(row) - len(names)), units, strict=False)
-                named = [_with_unit(name, unit) for name, unit in padded]
-                sample = [c for r in rows[number:] for c in r if _NUMBER.fullmatch(c)]
-                commas = decimal_comma or text.has_decimal_commas(sample)
-                best = (len(names), _Layout(named, separator, number, commas))
-            break
-    if best[1] is None:
+    """Of the separators, the one that gives the most names."""
+    tables = [found for separator in text.SEPARATORS if (found := _Head.of(head, separator))]
+    if not tables:
         first = next((line.strip() for line in head if line.strip()), "")
         raise InputError(
             f"found no line of column names with numbers below it; it starts '{first[:120]}'"
         )
-    return best[1]
+    names, units, separator, skipped, rows = max(tables, key=lambda table: len(table.names))
+    if separator == " " and 0 < len(units) != len(names):
+        raise InputError(
+            f"{len(names)} columns have {len(units)} units; write - for a column that has none"
+        )
+    named = [
+        _with_unit(name, unit)
+        for name, unit, _ in zip_longest(names, units[: len(names)], rows[0], fillvalue="")
+    ]
+    numbers = [cell for row in rows for cell in row if _NUMBER.fullmatch(cell)]
+    return _Layout(named, separator, skipped, decimal_comma or text.has_decimal_commas(numbers))
+
+
+def _is_units(cells: list[str]) -> bool:
+    return any(map(_UNIT.fullmatch, cells)) and not re.search(r"\w{4}", " ".join(cells))
 
 
 def _with_unit(name: str, unit: str) -> str:

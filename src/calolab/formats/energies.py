@@ -10,7 +10,7 @@ from calolab.errors import InputError
 from calolab.formats.columns import Wanted, find_columns, no_columns, split_unit
 from calolab.formats.mapping import Mapping
 from calolab.formats.tables import reading
-from calolab.formats.text import Column, read_text
+from calolab.formats.text import Column, read_text, require_text
 from calolab.units import ENERGY, GEV, unit_size
 
 MAX_BYTES = 4_000_000_000
@@ -52,8 +52,7 @@ def _read_columns(path: Path, wanted: Wanted, decimal_comma: bool) -> list[Colum
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"a text table may have {MAX_BYTES / 1e9:g} GB; use Parquet")
     text = path.read_text(encoding="utf-8-sig", errors="replace")
-    if "\0" in text:
-        raise InputError("this is not UTF-8 text; save it as CSV (UTF-8) or as .parquet")
+    require_text(text)
     if not text.strip():
         raise InputError("the file is empty")
     return read_text(text.split("\n"), wanted, decimal_comma)

@@ -11,7 +11,7 @@ import numpy as np
 from calolab.errors import InputError
 from calolab.events import Batch
 from calolab.formats import edm4hep, mapped
-from calolab.formats.layouts import draft, recognise
+from calolab.formats.layouts import recognise
 from calolab.formats.mapping import COUNTS, Mapping
 from calolab.formats.source import Source
 from calolab.formats.tables import open_tables
@@ -19,7 +19,6 @@ from calolab.units import ENERGY, parse
 
 MAX_HITS = 10_000_000  # in one event
 _RESPONSES = (1e-4, 3.0)  # beyond these, hits over beam is a wrong unit and not a calorimeter
-_MOST_LISTED = 60
 
 
 class File(NamedTuple):
@@ -93,31 +92,3 @@ def _checked(
                 f"the hits add up to {response:.3g} times the beam's energy; check the units"
             )
         yield Batch({"rows": counts} | truth, dict(sorted(rows.items())))
-
-
-def describe(path: Path) -> str:
-    """What is in the file, as comments, and a mapping to start from: a TOML file as it stands."""
-    lines = [" ".join(str(path).split())]
-    with open_tables(path, Mapping()) as tables:
-        for name, table in tables.items():
-            rows = "" if table.rows is None else f", {table.rows:,} rows"
-            lines.append(f"{name or 'table'}{rows}")
-            shown = [
-                (c, kind)
-                for c, kind in table.columns.items()
-                if not c.startswith("_") and c.rpartition(".")[0].split(".")[0] not in table.columns
-            ]
-            width = max((len(column) for column, _ in shown), default=0)
-            lines += [f"  {column:{width}}  {kind}" for column, kind in shown[:_MOST_LISTED]]
-            if len(shown) > _MOST_LISTED:
-                lines.append(f"  and {len(shown) - _MOST_LISTED} more")
-        layout = "EDM4hep" if edm4hep.is_edm4hep(tables) else recognise(tables)[0]
-        mapping = "" if layout else draft(tables)
-    lines += [
-        "",
-        f"This is {layout}: it needs no mapping."
-        if layout
-        else "A mapping to start from. Check each line, and fill in each ?.",
-    ]
-    comments = "\n".join(f"# {' '.join(line.splitlines())}".rstrip() for line in lines)
-    return f"{comments}\n{mapping}".rstrip()

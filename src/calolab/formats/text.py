@@ -34,6 +34,11 @@ class _Header(NamedTuple):
     data_line: int
 
 
+def require_text(content: str) -> None:
+    if "\0" in content:
+        raise InputError("this is not UTF-8 text; save it as CSV (UTF-8) or as .parquet")
+
+
 def read_text(lines: list[str], wanted: Wanted, decimal_comma: bool) -> list[Column]:
     header = _find_header(lines[:_HEAD_LINES], wanted)
     if not decimal_comma and (columns := _read_tidy(lines[header.data_line :], header)):
@@ -88,6 +93,13 @@ def rows_of(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
+def header_row(line: str, separator: str) -> list[str]:
+    """A header may be a comment, and "E_true [GeV]" is one cell even where blanks part them."""
+    if separator == " ":
+        line = re.sub(r"(?<=\w)\s+(?=[\[(])", "", line)
+    return next(rows_of([line.lstrip("# ")], separator))
+
+
 def cells_of(row: list[str]) -> list[str]:
     """The row without its padding and its trailing empty cells."""
     cells = [cell.strip() for cell in row]
@@ -119,10 +131,7 @@ def _find_header(lines: list[str], wanted: Wanted) -> _Header:
 
 
 def _as_header(lines: list[str], index: int, separator: str, wanted: Wanted) -> _Header | None:
-    line = lines[index].lstrip("# ")
-    if separator == " ":  # keep "E_true [GeV]" whole
-        line = re.sub(r"\s+(?=[\[(])", "", line)
-    names = next(rows_of([line], separator))
+    names = header_row(lines[index], separator)
     if not (positions := find_columns(names, wanted)):
         return None
     units = [split_unit(names[position])[1] for position in positions]

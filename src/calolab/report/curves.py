@@ -1,6 +1,6 @@
 """Plots of what the methods achieve: resolution, linearity, tails and distributions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,7 +10,7 @@ from calolab.diagnostics import Panel, Series
 from calolab.report.panels import draw
 from calolab.report.style import grid, legend_below, log_if_wide, look, plain
 from calolab.report.views import Outcome
-from calolab.resolution import Curve, Entry, at_bin_energy
+from calolab.resolution import Curve, Entry, Value, at_bin_energy
 from calolab.resolution.estimators import FEWEST_EVENTS, fitted_density
 from calolab.resolution.settings import Shape
 
@@ -42,6 +42,11 @@ def _band(axes: Axes, entry: Entry, index: int, curve: Curve | None) -> None:
 
 def _field(entry: Entry, name: str) -> np.ndarray:
     return np.array([getattr(point, name) for point in entry.points], float)
+
+
+def _percentages(values: Iterable[Value]) -> np.ndarray:
+    """A row of values, and one of their errors."""
+    return 100 * np.reshape([(one.value, one.error) for one in values], (-1, 2)).T
 
 
 def _energy_axis(axes: Axes, entries: Sequence[Entry]) -> None:
@@ -113,10 +118,7 @@ def breakdown(entries: Sequence[Entry]) -> Figure:
             series = []
             for entry in entries:
                 slices = entry.breakdown.get(name, [])
-                y, errors = (
-                    100
-                    * np.reshape([[*dict(getattr(s, field)).values()] for s in slices], (-1, 2)).T
-                )
+                y, errors = _percentages(getattr(one, field) for one in slices)
                 x = [one.median for one in slices]
                 series.append(
                     Series(label=entry.caveated, x=x, y=y, errors=errors, markers=True, joined=True)
@@ -129,11 +131,9 @@ def coverage(entry: Entry) -> Figure:
     figure, (axes,) = grid(1, height=4.2)
     bins = entry.coverage or []
     for index, (name, gaussian) in enumerate((("one_sigma", 68.27), ("two_sigma", 95.45))):
-        shares = 100 * np.array([[*dict(getattr(b, name)).values()] for b in bins]).T
+        shares, errors = _percentages(getattr(b, name) for b in bins)
         label = f"within {index + 1}$\\sigma$"
-        axes.errorbar(
-            [b.energy_gev for b in bins], shares[0], shares[1], label=label, **look(index)
-        )
+        axes.errorbar([b.energy_gev for b in bins], shares, errors, label=label, **look(index))
         axes.axhline(gaussian, color=look(index)["color"], lw=0.8)
     _energy_axis(axes, [entry])
     axes.set(ylabel="events [%]", ylim=(40, 102))

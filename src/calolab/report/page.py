@@ -16,6 +16,7 @@ from calolab.report import ranking, scan_tables
 from calolab.report.plots import Plot, detector_plots, readout_plots, scan_plots
 from calolab.report.saving import save_all
 from calolab.report.style import STYLE
+from calolab.report.tables import grouped
 from calolab.report.views import ReadoutView, ScanPoint
 from calolab.resolution import Entry
 
@@ -43,7 +44,7 @@ def write_report(
     """`advance` is told each finished share of the work."""
     scans = [
         _Scan(f"scan.{own[0].name}.{own[0].readout}", own, [e for p in own for e in p.entries])
-        for own in scan_tables.grouped(((p.name, p.readout) for p in points), points)
+        for own in grouped(((p.name, p.readout) for p in points), points)
     ]
     unscanned = {view.name: view for view in views}
     sections = {view.name: readout_plots(view) for view in views}

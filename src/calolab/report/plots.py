@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from calolab.detector import Detector
 from calolab.report import curves, panels, response, scan_tables, scans, showers
 from calolab.report.drawing import detector_drawing
+from calolab.report.tables import grouped
 from calolab.report.views import ReadoutView, ScanPoint
 from calolab.resolution import Entry
 
@@ -139,7 +140,7 @@ def scan_plots(points: Sequence[ScanPoint], view: ReadoutView | None) -> Iterato
         entries = [entry for entry in view.entries if entry.label in labels] + entries
     groups = [entries]
     if len(entries) > _MOST_CURVES:
-        groups = scan_tables.grouped((entry.label for entry in entries), entries)
+        groups = grouped((entry.label for entry in entries), entries)
     for own in (group for group in groups if len(group) <= _MOST_CURVES):
         if any(entry.points for entry in own):
             name = f"{own[0].name}.{'+'.join(own[0].channels)}." if len(groups) > 1 else ""

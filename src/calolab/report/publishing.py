@@ -9,7 +9,7 @@ import yaml
 
 from calolab.files import atomic
 from calolab.report.ranking import ESTIMATORS
-from calolab.report.scan_tables import grouped
+from calolab.report.tables import grouped
 from calolab.resolution import Entry
 from calolab.resolution.settings import TERMS
 

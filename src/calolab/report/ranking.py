@@ -1,10 +1,10 @@
-"""The tables that the page and the terminal share."""
+"""The tables of the methods' results, which the page and the terminal share."""
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from calolab.events.record import SYMBOLS
+from calolab.report.tables import NOTHING, Table, percent
 from calolab.resolution import Curve, Entry, Value
 
 ESTIMATORS = {
@@ -34,32 +34,10 @@ _CONSTANTS = {
     "mip_deposit": "mean deposit in MeV",
     "mip_threshold": "the deposit in MeV at which delta rays begin to shine",
 }
-_NOTHING = "-"
-
-
-class Table(NamedTuple):
-    header: list[str]
-    rows: list[list[str]]
-    text_columns: int = 1
-
-    def __str__(self) -> str:
-        lines = [self.header, *self.rows]
-        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        return "\n".join(
-            "  ".join(
-                cell.ljust(width) if i < self.text_columns else cell.rjust(width)
-                for i, (cell, width) in enumerate(zip(line, widths, strict=True))
-            )
-            for line in lines
-        )
 
 
 def ranked(entries: Sequence[Entry], uses_truth: bool = False) -> list[Entry]:
     return sorted((e for e in entries if e.uses_truth == uses_truth), key=lambda e: e.score)
-
-
-def percent(value: Value | None) -> str:
-    return value.percent() if value else _NOTHING
 
 
 def ranking(entries: Sequence[Entry], uses_truth: bool = False) -> Table:
@@ -68,7 +46,7 @@ def ranking(entries: Sequence[Entry], uses_truth: bool = False) -> Table:
     rows = []
     for place, entry in enumerate(ranked(entries, uses_truth), 1):
         at = {r.energy_gev: r.resolution_linearised for r in entry.reference}
-        rank = _NOTHING if uses_truth or math.isinf(entry.score) else str(place)
+        rank = NOTHING if uses_truth or math.isinf(entry.score) else str(place)
         cells = [percent(at.get(energy)) for energy in energies]
         label = entry.label + ("" if entry.converged else ", not converged")
         rows.append(
@@ -97,13 +75,13 @@ def notes(entries: Sequence[Entry]) -> list[str]:
 
 
 def _quality(curve: Curve | None) -> str:
-    return f"{curve.chi2:.1f} / {curve.ndf}" if curve else _NOTHING
+    return f"{curve.chi2:.1f} / {curve.ndf}" if curve else NOTHING
 
 
 def term_cells(fits: Sequence[Curve | None]) -> tuple[list[str], list[list[str]]]:
     """Titles, and a row for each curve. A term that is held at zero throughout is left out."""
     terms = [t for t in TERMS if any(c and (t in c.free or getattr(c, t).value) for c in fits)]
-    rows = [[getattr(c, t).text(TERMS[t][1]) if c else _NOTHING for t in terms] for c in fits]
+    rows = [[getattr(c, t).text(TERMS[t][1]) if c else NOTHING for t in terms] for c in fits]
     return [TERMS[term][0] for term in terms], rows
 
 
@@ -162,7 +140,7 @@ def entry_text(entry: Entry) -> str:
     """One entry in full."""
 
     def cell(value: float | None, error: float | None) -> str:
-        return _NOTHING if value is None else Value(value=value, error=error or 0).percent()
+        return NOTHING if value is None else Value(value=value, error=error or 0).percent()
 
     rows = [
         [

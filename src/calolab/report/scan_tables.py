@@ -1,22 +1,13 @@
 """The tables of a scan."""
 
 from collections.abc import Iterable, Sequence
-from typing import TypeVar
 
-from calolab.report.ranking import Table, percent, term_cells
+from calolab.report.ranking import term_cells
+from calolab.report.tables import NOTHING, Table, grouped, percent
 from calolab.report.views import ScanPoint
 from calolab.resolution import Entry
 
-Item = TypeVar("Item")
 _MOST_PRINTED = 60
-
-
-def grouped(keys: Iterable[object], items: Iterable[Item]) -> list[list[Item]]:
-    """The items of each key, in the order of first appearance."""
-    groups: dict[object, list[Item]] = {}
-    for key, item in zip(keys, items, strict=True):
-        groups.setdefault(key, []).append(item)
-    return list(groups.values())
 
 
 def short_keys(keys: Iterable[str]) -> dict[str, str]:
@@ -55,7 +46,7 @@ def constants(points: Sequence[ScanPoint]) -> list[Table]:
     values = [list(dict.fromkeys(point.point[key] for point in points)) for key in keys]
 
     def cell(point: ScanPoint, name: str) -> str:
-        return str(point.constants.get(name, "-"))
+        return str(point.constants.get(name, NOTHING))
 
     if len(keys) == 2 and len(values[0]) * len(values[1]) == len(points) > max(map(len, values)):
         first, second = keys.values()

@@ -12,8 +12,9 @@ from calolab.diagnostics import Panel, Series
 from calolab.errors import InputError
 from calolab.report import panels
 from calolab.report.ranking import TERMS
-from calolab.report.scan_tables import grouped, short_keys, varying_constants
+from calolab.report.scan_tables import short_keys, varying_constants
 from calolab.report.style import plain
+from calolab.report.tables import grouped
 from calolab.report.views import ScanPoint
 from calolab.resolution import Entry, Value
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from calolab.errors import InputError
 from calolab.events import Measured, leakage
-from calolab.report.ranking import Table
+from calolab.report.tables import Table
 from calolab.resolution import Entry, Result, Value, ratio_of_sums
 from calolab.study.executor import Executor, Scheduler
 from calolab.study.judging import judges_of, showers_of
@@ -55,9 +55,8 @@ class Check(Result):
             for one in self.comparisons
         ]
         table = Table(header=header, rows=rows, text_columns=len(header))
-        lines = map(str.rstrip, str(table).splitlines())
         sizes = ", ".join(f"{count:,} {name}" for name, count in self.events.items())
-        return "\n".join([f"Showers in each mode: {sizes}", *lines])
+        return f"Showers in each mode: {sizes}\n{table}"
 
     __repr__ = __str__
 

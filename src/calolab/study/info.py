@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from calolab.events import Batch, Shard
-from calolab.formats.importing import describe
+from calolab.formats.describing import describe
 from calolab.formats.tables import SUFFIXES
 from calolab.readout import read_layout
 from calolab.study.executor import usable_cores

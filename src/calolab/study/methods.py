@@ -165,9 +165,8 @@ def _predict(model: Model, test: Sample, executor: Executor, checkpoints: Path) 
     measured = test.measured
     if any(measured.signals.scales[c] != scale for c, scale in model.signals.scales.items()):
         measured = measured.rescaled(model.signals.scales)
-    if model.method.needs_truth:
-        return model.predict_with_truth(Sample(measured, test.truth))
-    return predict_all(model, measured, executor, checkpoints)
+    truth = test.truth if model.method.needs_truth else None
+    return predict_all(model, measured, executor, checkpoints, truth)
 
 
 def _cautions(model: Model, entry: Entry) -> list[str]:

@@ -3,7 +3,7 @@
 from functools import partial
 from pathlib import Path
 
-from calolab.events import Columns, Measured, join
+from calolab.events import Columns, Measured, Sample, join
 from calolab.reco import Model, Prediction
 from calolab.resuming import resumable
 from calolab.study.executor import Executor
@@ -14,15 +14,23 @@ def as_columns(prediction: Prediction) -> Columns:
 
 
 def predict_all(
-    model: Model, measured: Measured, executor: Executor, checkpoints: Path | None = None
+    model: Model,
+    measured: Measured,
+    executor: Executor,
+    checkpoints: Path | None = None,
+    truth: Columns | None = None,
 ) -> Prediction:
-    if not model.method.piece_events:
-        return model.predict(measured)
-    pieces = measured.pieces(model.method.piece_events)
-    with model.method.side_by_side():
-        found = join(resumable(partial(_predict, model), pieces, checkpoints, executor.stream))
+    """`truth` is for the methods that need it."""
+    sample, predict = Sample(measured, truth or {}), partial(_predict, model)
+    if most := model.method.piece_events:
+        with model.method.side_by_side():
+            found = join(resumable(predict, sample.pieces(most), checkpoints, executor.stream))
+    else:
+        found = predict(sample)
     return Prediction(found["energy"], found.get("sigma"), found["out_of_range"])
 
 
-def _predict(model: Model, piece: Measured) -> Columns:
-    return as_columns(model.predict(piece))
+def _predict(model: Model, piece: Sample) -> Columns:
+    return as_columns(
+        model.predict_with_truth(piece) if piece.truth else model.predict(piece.measured)
+    )
