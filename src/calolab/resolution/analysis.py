@@ -1,6 +1,7 @@
 """From true and reconstructed energies (GeV) to points and curves."""
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from calolab.errors import InputError
 from calolab.resolution.bins import Bin, make_bins
@@ -16,6 +17,8 @@ from calolab.units import GEV
 _SLOPE_SIGNIFICANCE = 5.0
 
 
+# The matrices are tiny, and on shared cores BLAS's waiting threads make a fit five times slower.
+@ThreadpoolController().wrap(limits=1, user_api="blas")
 def analyse(
     true: np.ndarray,
     reconstructed: np.ndarray,

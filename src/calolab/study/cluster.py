@@ -22,7 +22,7 @@ def connect(address: str) -> "Client":
     try:
         from distributed import Client
     except ImportError:
-        raise InputError("a scheduler needs Dask: pip install 'calolab[cluster]'") from None
+        raise InputError("a scheduler needs Dask: pip install distributed") from None
     where = {"scheduler_file": address} if address.endswith(".json") else {"address": address}
     if "scheduler_file" in where and not Path(address).is_file():
         raise InputError(f"{address} is no file; `dask scheduler --scheduler-file` writes one")
