@@ -212,6 +212,7 @@ def test_geant4s_csv_files_of_several_threads(tmp_path):
         ),
         TEXT.replace("\n", "\n-,-,mm,mm,mm,-\n", 1),
         "\n".join([BARE_HEADER, ",MeV,mm,mm,mm,GeV", *LINES]),
+        "\n".join([BARE_HEADER, "number,MeV,mm,mm,mm,GeV", *LINES]),
         "\n".join([BARE_HEADER, "-,[MeV],[mm],[mm],[mm],[GeV]", *LINES]).replace(",", " "),
     ],
 )

@@ -109,7 +109,9 @@ def _headed(head: list[str], decimal_comma: bool) -> _Layout:
 
 
 def _is_units(cells: list[str]) -> bool:
-    return any(map(_UNIT.fullmatch, cells)) and not re.search(r"\w{4}", " ".join(cells))
+    """Whether it has units, and more of them than words."""
+    words = [cell for cell in cells if re.search(r"\w{4}", cell)]
+    return sum(bool(_UNIT.fullmatch(cell)) for cell in cells) > len(words)
 
 
 def _with_unit(name: str, unit: str) -> str:
@@ -133,18 +135,18 @@ def _chunks(path: Path, layout: _Layout, mapping: Mapping, names: list[str]) -> 
             if not block.strip():
                 continue
             try:
-                table = _parse(block.encode(), layout, names, label)
+                table = _parse(block, layout, names, label)
             except pa.ArrowInvalid:  # perhaps only untidy
                 table = _tidied(block, layout, names, label)
             yield {name: values_of(table[name].combine_chunks()) for name in names}
 
 
-def _parse(block: bytes, layout: _Layout, names: list[str], label: str | None) -> pa.Table:
+def _parse(block: str, layout: _Layout, names: list[str], label: str | None) -> pa.Table:
     """The column `label` stays text, since a cell's number may have more digits than a float."""
     places = {name: str(layout.names.index(name)) for name in names}
     as_text = layout.lists | {label}
     table = csv.read_csv(
-        pa.py_buffer(block),
+        text.for_arrow(block),
         csv.ReadOptions(
             column_names=[str(n) for n in range(len(layout.names))], block_size=1 << 22
         ),

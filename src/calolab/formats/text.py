@@ -73,7 +73,7 @@ def _read_tidy(lines: list[str], header: _Header) -> list[Column]:
     types = {names[position]: pa.float64() for position in header.positions}
     try:
         table = arrow_csv.read_csv(
-            pa.py_buffer(text.encode()),
+            for_arrow(text),
             arrow_csv.ReadOptions(column_names=names),
             arrow_csv.ParseOptions(delimiter=header.separator),
             arrow_csv.ConvertOptions(column_types=types, include_columns=list(types)),
@@ -85,6 +85,13 @@ def _read_tidy(lines: list[str], header: _Header) -> list[Column]:
         for position, unit in zip(header.positions, header.units, strict=True)
     ]
     return columns if all(np.isfinite(column.values).all() for column in columns) else []
+
+
+def for_arrow(text: str) -> pa.Buffer:
+    """A copy that Arrow owns. Its threads abort the process if they drop Python's bytes at exit."""
+    stream = pa.BufferOutputStream()
+    stream.write(text.encode())
+    return stream.getvalue()
 
 
 def rows_of(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
