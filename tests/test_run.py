@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import awkward as ak
 import numpy as np
@@ -13,6 +14,7 @@ import pytest
 
 import calolab
 from calolab.errors import InputError
+from calolab.study import progress
 from calolab.study.reading import read_table
 from calolab.study.sharding import plan_shards
 
@@ -199,6 +201,15 @@ def test_a_runs_models_predict_from_arrays_as_from_folders(folder):
         calolab.predict(path, calolab.load(folder, events=5))
     with pytest.raises(InputError, match="none is centred on"):
         calolab.predict(path, ak.with_field(events, events.hits.x + 3, ("hits", "x")))
+
+
+def test_the_time_left_does_not_count_work_from_before_an_interruption(capsys, monkeypatch):
+    clock = iter([0, 0, 60])
+    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=clock.__next__))
+    with progress.track("Training", 100, shown=True) as advance:
+        advance(50)
+        advance(10)
+    assert "60%, 0:04:00 left" in capsys.readouterr().err
 
 
 def test_foreign_files_are_left_alone(tmp_path):

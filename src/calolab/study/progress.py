@@ -11,6 +11,7 @@ from rich.console import Console
 
 Advance = Callable[[float], None]
 _LOG_EVERY = 30.0  # seconds
+_CATCHING_UP = 1.0  # seconds; what is reported so soon was done before an interruption
 
 
 @contextmanager
@@ -36,15 +37,17 @@ def track(description: str, total: float, shown: bool) -> Iterator[Advance]:
 
 
 def _logger(console: Console, total: float) -> Advance:
-    lock, done = threading.Lock(), 0.0
+    lock, done, earlier = threading.Lock(), 0.0, 0.0
     start = last = time.monotonic()
 
     def advance(amount: float) -> None:
-        nonlocal done, last
+        nonlocal done, earlier, last
         with lock:
             done, now = done + amount, time.monotonic()
-            if now - last > _LOG_EVERY and 0 < done < total:
-                last, left = now, timedelta(seconds=round((now - start) * (total / done - 1)))
-                console.print(f"  {done / total:.0%}, {left} left")
+            if now - start < _CATCHING_UP:
+                earlier = done
+            elif now - last > _LOG_EVERY and earlier < done < total:
+                last, left = now, (now - start) * (total - done) / (done - earlier)
+                console.print(f"  {done / total:.0%}, {timedelta(seconds=round(left))} left")
 
     return advance
