@@ -2,7 +2,7 @@
 
     python validation/run.py [NAME...] [--work DIR]
 
-All of them take about eight hours of one core and 60 GB. Finished stages in DIR are reused.
+All of them take about ten hours of one core and 60 GB. Finished stages in DIR are reused.
 """
 
 import argparse
